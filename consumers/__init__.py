@@ -1,0 +1,1 @@
+"""Ready-made handlers, written on the public API alone."""
