@@ -40,7 +40,9 @@ class SmtpSink:
         return "250 OK"
 
     def start(self) -> Self:
-        self._controller = Controller(self, LOOPBACK, self.port, ready_timeout=60, server_hostname="localhost")
+        self._controller = Controller(
+            self, LOOPBACK, self.port, ready_timeout=60, server_hostname="localhost"
+        )
         self._controller.start()
         return self
 
