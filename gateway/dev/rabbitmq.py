@@ -1,9 +1,11 @@
 """A private RabbitMQ: one node, or one node of a cluster."""
 
 import os
+import re
 import secrets
 import signal
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,6 +48,7 @@ class RabbitMQ(Server):
         self._mapper: _PortMapper = join._mapper if join else _PortMapper()
         self._cookie = self.directory / ".erlang.cookie"
         self._distribution_port = 0
+        self._alias: Path | None = None
 
     def ctl(self, *arguments: str, tool: str = "rabbitmqctl") -> str:
         """Run `rabbitmqctl`, or a `tool` such as `rabbitmq-queues`, on this node and return its output."""
@@ -70,6 +73,10 @@ class RabbitMQ(Server):
             write_private(self._cookie, secrets.token_hex(24))
         self.url = f"amqp://gateway:{self.password}@{LOOPBACK}:{self.port}/"
         self._distribution_port = self._distribution_port or free_port()
+        if not self._alias and not re.fullmatch(r"[\w./@-]+", str(self.directory), re.ASCII):
+            # RabbitMQ puts its path into shell commands unquoted, and an apostrophe hangs its boot.
+            self._alias = Path(tempfile.mkdtemp(prefix="gateway-rabbitmq-")) / "node"
+            self._alias.symlink_to(self.directory)
         self._configure()
         self._start_port_mapper()
         return self._spawn("rabbitmq", [program], env=self._environment(), cwd=self.directory)
@@ -99,7 +106,7 @@ class RabbitMQ(Server):
             self._wait_until(lambda: is_listening(mapper.port), mapper.child)
 
     def _environment(self) -> dict[str, str]:
-        here = self.directory
+        here = self._alias or self.directory
         return environment_without("RABBITMQ_", "ERL_", "NOTIFY_SOCKET", "XDG_CONFIG_HOME") | {
             "PATH": os.pathsep.join([*map(str, RABBITMQ.folders()), os.defpath]),
             "HOME": str(here),  # where Erlang reads the cookie
@@ -135,4 +142,8 @@ class RabbitMQ(Server):
             mapper.port = 0
         release_port(self._distribution_port)
         self._distribution_port = 0
+        if self._alias:
+            self._alias.unlink()
+            self._alias.parent.rmdir()
+            self._alias = None
         super()._release()

@@ -16,7 +16,7 @@ from gateway.dev.ports import free_port, is_free, release_port
 from gateway.dev.processes import Child, end_orphans
 from gateway.errors import GatewayError
 
-_START_TIMEOUT = 180
+_START_TIMEOUT = 120
 
 
 class Server(ABC):

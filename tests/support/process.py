@@ -18,7 +18,7 @@ def loopback_client(**options):
 
 
 class Metrics(dict):
-    """Each sample's name with its total over all labels; call it to choose: `metrics(name, source="shop")`."""
+    """Each sample's total over all labels, by name; call it to choose: `metrics(name, source="shop")`."""
 
     def __init__(self, text):
         self.text = text

@@ -95,7 +95,7 @@ class Site:
         )
 
     async def send(self, source, data, event_id=None, event_type=None, to=None):
-        """Post bytes, or anything else as JSON, signed as the source's sender would: to the latest ingress."""
+        """Post bytes, or anything else as JSON, signed as the sender would, to the latest ingress."""
         from gateway.senders import Sender
 
         to = to or [process for process in self.processes if process.role == "serve"][-1]
