@@ -1,0 +1,60 @@
+"""Storing events, and recognising the ones that are stored already."""
+
+from collections.abc import Sequence
+
+from gateway.model import Duplicate, NewEvent, NewNonce, Parcel
+from gateway.store.database import Database, Session
+
+_EVENT_COLUMNS = len(NewEvent._fields) - 1  # all but `jobs`
+
+
+def columns(rows: Sequence[Sequence[object]], width: int) -> list[Sequence[object]]:
+    """Rows as the parallel arrays that a query unnests."""
+    return list(zip(*rows, strict=True))[:width] if rows else [()] * width
+
+
+async def store(
+    db: Database | Session, parcels: Sequence[Parcel], *, will_publish: bool, count_duplicates: bool = True
+) -> list[int | Duplicate]:
+    """For each event of the parcels in turn: its new row's id, or the stored event that it repeats."""
+    events = [event for parcel in parcels for event in parcel.events]
+    envelopes = [(p.events[0].envelope, p.envelope) for p in parcels if p.envelope is not None]
+    results = await _insert(db, events, envelopes, will_publish)
+    while None in results:
+        wants_result = [parcel.wants_result for parcel in parcels for _ in parcel.events]
+        repeats = [
+            (position, event.id_hash, event.dedupe_key, event.checksum, wants_result[position])
+            for position, event in enumerate(events)
+            if results[position] is None
+        ]
+        for position, conflict, status, consumers, values in await db.fetch(
+            "count_duplicates", *columns(repeats, 5), count_duplicates
+        ):
+            results[position] = Duplicate(status, conflict, dict(zip(consumers or (), values or (), strict=True)))
+        # What is left met a key that had expired, so it is new after all.
+        if left := [position for position, *_ in repeats if results[position] is None]:
+            ids = await _insert(db, [events[position] for position in left], envelopes, will_publish)
+            for position, new_id in zip(left, ids, strict=True):
+                results[position] = new_id
+    return results  # type: ignore[return-value]
+
+
+async def _insert(
+    db: Database | Session, events: list[NewEvent], envelopes: Sequence[Sequence[object]], will_publish: bool
+) -> list[int | Duplicate | None]:
+    jobs = [(position, *job) for position, event in enumerate(events, 1) for job in event.jobs]
+    ids: list[int | Duplicate | None] = await db.value(
+        "insert_events", *columns(events, _EVENT_COLUMNS), *columns(jobs, 5), *columns(envelopes, 2), will_publish
+    )
+    return ids
+
+
+async def reused_nonces(db: Database | Session, nonces: Sequence[NewNonce]) -> set[NewNonce]:
+    """Those of `nonces` whose token came with other content before."""
+    bound = {row["token"]: row["digest"] for row in await db.fetch("bind_nonces", *columns(nonces, 3))}
+    return {nonce for nonce in nonces if bound[nonce.token] != nonce.digest}
+
+
+async def read_envelope(db: Database, event: int) -> tuple[bytes, str | None] | None:
+    rows = await db.fetch("read_envelope", event)
+    return (rows[0]["body"], rows[0]["place"]) if rows else None
