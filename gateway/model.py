@@ -52,6 +52,7 @@ class Parcel(NamedTuple):
     envelope: bytes | None = None
     nonce: NewNonce | None = None
     wants_result: bool = False
+    generated_ids: int = 0  # how many of the events came without an id
 
 
 class Duplicate(NamedTuple):
@@ -74,7 +75,6 @@ class Claim(NamedTuple):
     age: float  # seconds since the job first started
     waited: float = 0.0
     stale: bool = False
-    dedupe_key: bytes | None = None
     event_id: str = ""
     source: str = ""
     type: str | None = None

@@ -82,7 +82,7 @@ class IngressSettings(Settings):
     max_requests: Count = 5000
     read_timeout: Duration = 30.0
     keep_alive: Duration = 75.0
-    linger: DurationOrZero = 0.0
+    linger: DurationOrZero = 1.0
 
 
 class WorkerSettings(Settings):

@@ -35,10 +35,17 @@ class Session:
         self.connection = connection
 
     async def fetch(self, query: str, *args: object) -> list[asyncpg.Record]:
-        return await self.connection.fetch(QUERIES[query], *args)
+        while True:
+            try:
+                return await self.connection.fetch(QUERIES[query], *args)
+            except asyncpg.DeadlockDetectedError:
+                # On its own, the statement was rolled back whole, and the other one has got through.
+                if self.connection.is_in_transaction():
+                    raise
 
     async def value(self, query: str, *args: object) -> Any:
-        return await self.connection.fetchval(QUERIES[query], *args)
+        rows = await self.fetch(query, *args)
+        return rows[0][0] if rows else None
 
 
 class Database:
@@ -63,15 +70,11 @@ class Database:
 
     async def fetch(self, query: str, *args: object, timeout: float = TIMEOUT) -> list[asyncpg.Record]:
         async with self.session(timeout) as session:
-            while True:
-                try:
-                    return await session.fetch(query, *args)
-                except asyncpg.DeadlockDetectedError:
-                    continue  # The statement was rolled back whole, and the other one has got through.
+            return await session.fetch(query, *args)
 
     async def value(self, query: str, *args: object, timeout: float = TIMEOUT) -> Any:
-        rows = await self.fetch(query, *args, timeout=timeout)
-        return rows[0][0] if rows else None
+        async with self.session(timeout) as session:
+            return await session.value(query, *args)
 
     @asynccontextmanager
     async def session(self, timeout: float = TIMEOUT) -> AsyncIterator[Session]:

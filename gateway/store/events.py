@@ -13,9 +13,7 @@ def columns(rows: Sequence[Sequence[object]], width: int) -> list[Sequence[objec
     return list(zip(*rows, strict=True))[:width] if rows else [()] * width
 
 
-async def store(
-    db: Database | Session, parcels: Sequence[Parcel], *, will_publish: bool, count_duplicates: bool = True
-) -> list[int | Duplicate]:
+async def store(db: Database | Session, parcels: Sequence[Parcel], *, will_publish: bool) -> list[int | Duplicate]:
     """For each event of the parcels in turn: its new row's id, or the stored event that it repeats."""
     events = [event for parcel in parcels for event in parcel.events]
     envelopes = [(p.events[0].envelope, p.envelope) for p in parcels if p.envelope is not None]
@@ -28,7 +26,7 @@ async def store(
             if results[position] is None
         ]
         for position, conflict, status, consumers, values in await db.fetch(
-            "count_duplicates", *columns(repeats, 5), count_duplicates
+            "count_duplicates", *columns(repeats, 5)
         ):
             results[position] = Duplicate(status, conflict, dict(zip(consumers or (), values or (), strict=True)))
         # What is left met a key that had expired, so it is new after all.

@@ -54,7 +54,7 @@ WITH found AS MATERIALIZED (
 ), counted AS (
     INSERT INTO gateway.duplicates AS earlier (event, count, conflicts, times)
     SELECT id, count(*), count(*) FILTER (WHERE conflict), (array_agg(now()))[:10]
-    FROM found WHERE $6 AND NOT expired AND NOT pruned GROUP BY id ORDER BY id
+    FROM found WHERE NOT expired AND NOT pruned GROUP BY id ORDER BY id
     ON CONFLICT (event) DO UPDATE
     SET count = earlier.count + excluded.count, conflicts = earlier.conflicts + excluded.conflicts,
         times = (excluded.times || earlier.times)[:10]

@@ -41,7 +41,7 @@ SELECT claimed.event, $1 AS consumer, claim, run, attempts, lost_claims,
            SELECT FROM gateway.jobs AS newer
            WHERE newer.order_key = claimed.order_key AND newer.state = 'done' AND newer.version > claimed.version
        ) AS stale,
-       dedupe_key, event_id, source, type, headers, query, body, received_at
+       event_id, source, type, headers, query, body, received_at
 FROM claimed JOIN gateway.events ON events.id = claimed.event;
 
 -- name: finish_jobs

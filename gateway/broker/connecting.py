@@ -1,0 +1,119 @@
+"""Connections to RabbitMQ, and the queues on it."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+import aio_pika
+from aiormq.abc import AbstractChannel, AbstractConnection
+from aiormq.exceptions import ChannelNotFoundEntity
+from yarl import URL
+
+from gateway.errors import ConfigError, Unavailable
+from gateway.runtime import Outage
+
+TIMEOUT = 5.0
+# The client gives up on a silent broker after 3 × (heartbeat + 1) seconds, which is 183 by default.
+HEARTBEAT = 5
+
+
+class Queues:
+    """The names and arguments of the queues. Arguments never change, or redeclaring would be refused."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self.spill = f"{prefix}.spill"
+
+    def of(self, consumer: str) -> str:
+        return f"{self._prefix}.jobs.{consumer}"
+
+    async def declare(self, channel: AbstractChannel, queue: str) -> int:
+        """Returns how many messages wait in it."""
+        # RabbitMQ 4 drops a message after 20 deliveries, and a spilled one is the only copy of its event.
+        limit = {"x-delivery-limit": 2_000_000_000} if queue == self.spill else {}
+        async with answering():
+            answer = await channel.queue_declare(
+                queue, durable=True, arguments={"x-queue-type": "quorum", **limit}
+            )
+        return answer.message_count or 0
+
+
+def parse_url(text: str) -> URL:
+    with suppress(ValueError):
+        url = URL(text)
+        if url.scheme in ("amqp", "amqps") and url.host and not url.fragment and "@" not in url.path_qs:
+            return url if "heartbeat" in url.query else url.update_query(heartbeat=HEARTBEAT)
+    raise ConfigError(
+        "GATEWAY_AMQP_URL must look like amqp://user:password@host:5672/vhost (or amqps://), "
+        "with any of @ : / ? # in the password percent-encoded"
+    )
+
+
+def unavailable(error: BaseException) -> BaseException:
+    """What to raise for an error of the client, which reports some lost connections as cancellations."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        return asyncio.CancelledError()
+    if isinstance(error, Unavailable):
+        return Unavailable(*error.args)
+    silence = "no answer in time" if isinstance(error, TimeoutError) else "the connection was lost"
+    return Unavailable(f"RabbitMQ is unavailable: {str(error) or silence}")
+
+
+@asynccontextmanager
+async def answering(timeout: float | None = TIMEOUT) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(timeout):
+            yield
+    except (Exception, asyncio.CancelledError) as error:
+        raise unavailable(error) from error
+
+
+@asynccontextmanager
+async def connected(url: URL) -> AsyncIterator[AbstractConnection]:
+    async with answering():
+        connection = await aio_pika.connect(url)
+    assert connection.transport
+    try:
+        # aio-pika's own message and channel objects would double the cost of a message.
+        yield connection.transport.connection
+    finally:
+        closing = asyncio.ensure_future(connection.close())
+        closing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        await asyncio.wait([closing], timeout=0.5)
+
+
+async def open_channel(connection: AbstractConnection) -> AbstractChannel:
+    async with answering():
+        return await connection.channel(publisher_confirms=True, on_return_raises=True)
+
+
+async def stay_connected(
+    url: URL, use: Callable[[AbstractConnection], Awaitable[object]], outage: Outage | None
+) -> None:
+    """Call `use` with one connection after another, for ever. Nothing is carried over between them."""
+    while True:
+        try:
+            async with connected(url) as connection:
+                await use(connection)
+        except Unavailable as error:
+            if outage:
+                outage.began(error)
+        await asyncio.sleep(random.uniform(0.3, 1))
+
+
+async def probe(amqp_url: str, queue_prefix: str) -> int:
+    """Check that the broker takes messages, and return how many wait in the spill."""
+    async with connected(parse_url(amqp_url)) as connection:
+        channel = await open_channel(connection)
+        try:
+            # A broker under an alarm behaves well until something is published. This goes to no queue.
+            async with answering(3):
+                await channel.basic_publish(b"", routing_key=f"{queue_prefix}.nowhere")
+        except Unavailable:
+            raise Unavailable("RabbitMQ takes no messages: it may be under a memory or disk alarm") from None
+        async with answering():
+            with suppress(ChannelNotFoundEntity):
+                spill = await channel.queue_declare(Queues(queue_prefix).spill, passive=True)
+                return spill.message_count or 0
+        return 0

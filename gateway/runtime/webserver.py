@@ -1,0 +1,112 @@
+"""Serves an ASGI application on uvicorn, with the limits that uvicorn lacks."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from gateway.runtime.listening import listen
+from gateway.runtime.logs import log
+from gateway.runtime.loops import background
+from gateway.runtime.role import Role
+
+MAX_HEAD = 64 * 1024  # bytes of URL and headers
+_HEAD_TOO_LARGE = f"The URL and headers are over the limit of {MAX_HEAD} bytes."
+
+
+class _Connection(HttpToolsProtocol):
+    """Bounds the size of a request's head, and the time that its head and body may take to arrive."""
+
+    receiving = True
+    seconds = 0  # for which `receiving` has had its value, counted by `cut_off_slow_clients`
+    _head_bytes = 0  # read since the last byte of a body, so that trailers count too
+
+    def data_received(self, data: bytes | memoryview) -> None:
+        if not self.receiving:
+            self.receiving, self.seconds = True, 0
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self._head_bytes > MAX_HEAD and not self.transport.is_closing():
+            self.send_400_response(_HEAD_TOO_LARGE)
+
+    def on_headers_complete(self) -> None:
+        if self._head_bytes > MAX_HEAD and len(self.url) + sum(map(len, map(b"".join, self.headers))) > MAX_HEAD:
+            self.send_400_response(_HEAD_TOO_LARGE)
+            raise ValueError(_HEAD_TOO_LARGE)
+        self._head_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self.receiving, self.seconds, self._head_bytes = False, 0, 0
+        super().on_message_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        if not self.transport.is_closing():
+            super().send_400_response(msg)
+
+    def shutdown(self) -> None:
+        if self.receiving and (self.cycle is None or self.cycle.response_complete):
+            # A request may be on its way on this connection. It gets a moment, and an answer that closes.
+            self.retire(within=0)
+            self.loop.call_later(1, super().shutdown)
+        else:
+            super().shutdown()
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The role has them.
+
+
+async def serve(role: Role, app: ASGIApp, host: str, port: int, *, linger: float = 0) -> None:
+    """Until the role is stopped, then for `linger` seconds more, then until all requests are answered."""
+    settings = role.config.ingress
+    # Its warnings are about malformed requests, with which anyone could fill the log.
+    logging.getLogger("uvicorn").setLevel(logging.ERROR)
+    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+    config = uvicorn.Config(
+        app,
+        http=_Connection,
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        log_config=None,
+        access_log=False,  # It would hold query tokens.
+        proxy_headers=False,
+        server_header=False,
+        backlog=4096,
+        timeout_keep_alive=settings.keep_alive,  # type: ignore[arg-type]
+        timeout_lame_duck=linger,  # type: ignore[arg-type]
+        timeout_graceful_shutdown=10,
+    )
+    server = _Server(config)
+
+    async def follow_signals() -> None:
+        await role.stopping.wait()
+        server.should_exit = True
+        await role.hurrying.wait()
+        server.force_exit = True
+
+    async def cut_off_slow_clients() -> None:
+        while True:
+            await asyncio.sleep(1)
+            for connection in list(server.server_state.connections):
+                assert isinstance(connection, _Connection)
+                connection.seconds += 1
+                limit = settings.read_timeout + (0 if connection.receiving else settings.keep_alive)
+                if connection.seconds > limit:
+                    connection.transport.abort()
+
+    with listen(host, port) as listener:
+        log.info(f"Listening on http://{host}:{port}")
+        async with background(follow_signals(), cut_off_slow_clients()):
+            await server.serve([listener])
