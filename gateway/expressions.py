@@ -62,9 +62,12 @@ class Scope:
 
 
 class Expression:
-    """`roots` holds those of body, headers, query and digest that it reads, and `paths` the fields."""
+    """`roots` holds those of body, headers, query and digest that it reads, and `paths` the fields.
 
-    __slots__ = ("_attribute", "_compiled", "_steps", "paths", "roots", "text")
+    `path` is the one field that it gives, if it is no more than a field.
+    """
+
+    __slots__ = ("_attribute", "_compiled", "_steps", "path", "paths", "roots", "text")
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -77,9 +80,15 @@ class Expression:
         except RecursionError:
             raise ValueError("this expression is nested too deeply") from None
         self.roots = frozenset(ROOTS if () in self.paths else (path[0] for path in self.paths))
+        self.path = path or None
         # A plain path skips the interpreter, which costs ten times as much.
         self._attribute = _attribute(path[0]) if path else None
         self._steps = path[1:] if path else ()
+
+    @property
+    def holder(self) -> str | None:
+        """JMESPath from the body to the object that holds this field, unless that is the body itself."""
+        return ".".join(map(payloads.dumps, self._steps[:-1])) or None
 
     def search(self, scope: Scope) -> Any:
         if self._attribute:

@@ -46,8 +46,13 @@ def loads(text: bytes | str) -> Any:
 
 def dumps(value: Any) -> str:
     """Compact JSON that a Postgres text column accepts. NaN and infinity become null, a Decimal a string."""
+    return encode(value).decode()
+
+
+def encode(value: Any) -> bytes:
+    """What `dumps` gives, as UTF-8."""
     try:
-        return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS).decode()
+        return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS)
     except TypeError:
         pass  # It may only be a long integer, a lone surrogate or deep nesting.
     try:
@@ -56,7 +61,7 @@ def dumps(value: Any) -> str:
         raise TypeError("the value is nested too deeply to store as JSON") from None
     except ValueError as error:
         raise TypeError(f"the value cannot be stored as JSON: {error}") from None
-    return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or "null", text)
+    return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or "null", text).encode()
 
 
 def _plain(value: object) -> object:
