@@ -1,7 +1,7 @@
 """Made-up requests in each sender's format, for trying a source out.
 
-In samples.json, `$id`, `$type`, `$number`, `$seconds`, `$milliseconds` and `$date` are filled in. A value that
-is nothing but one of them keeps its JSON type.
+In samples.json, placeholders such as `$id` are filled in. One that is a whole value keeps its JSON type,
+whereas `${seconds}` gives text. An entry that is only a name stands for that sender's sample.
 """
 
 import hashlib
@@ -16,6 +16,8 @@ from urllib.parse import urlencode
 from gateway import payloads
 from gateway.expressions import Expression
 from gateway.senders.settings import SourceSettings
+
+_FIXED_TIME = 1_790_000_000
 
 
 class Sample(NamedTuple):
@@ -40,28 +42,36 @@ def usual_type(sender: str) -> str:
 
 def make(settings: SourceSettings, now: float, event_id: str | None, event_type: str | None) -> Sample:
     template = _template(settings.sender)
+    # A given id must give the same body every time, as a sender's retry would.
+    happened = _FIXED_TIME if event_id else now
     event_id = event_id or template.get("id_prefix", "") + uuid.uuid4().hex
-    is_number = event_id.isascii() and event_id.isdigit() and len(event_id) < 100
+    event_type = event_type or template["type"]
+    date = datetime.fromtimestamp(happened, UTC).strftime("%Y-%m-%dT%H:%M:%S")
     values = {
         "id": event_id,
-        "type": event_type or template["type"],
-        "number": int(event_id)
-        if is_number
-        else int.from_bytes(hashlib.sha256(ascii(event_id).encode()).digest()[:5]),
-        "seconds": int(now),
-        "milliseconds": int(now * 1000),
-        "date": datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "number": _number(event_id) or int.from_bytes(hashlib.sha256(ascii(event_id).encode()).digest()[:6]),
+        "type": event_type,
+        "type_number": _number(event_type) or event_type,
+        "seconds": int(happened),
+        "milliseconds": int(happened * 1000),
+        "now_milliseconds": int(now * 1000),
+        "date": f"{date}Z",
+        "bare_date": date,
     }
-    data, headers = _filled(template["body"], values), template.get("headers", {})
+    data = _filled(template.get("other_types", {}).get(event_type, template["body"]), values)
+    headers = template.get("headers", {})
     if template.get("form"):
-        return Sample(urlencode(data).encode(), payloads.FORM, headers)
-    # The body takes the shape that the source's own expressions expect.
-    if isinstance(data, dict):
-        data = _put(data, settings.id_from, event_id)
-        data = _put(data, settings.type_from, values["type"])
+        return Sample(urlencode(data, errors="backslashreplace").encode(), payloads.FORM, headers)
+    if settings.preset.split is None:
+        # The body takes the shape that the source's own expressions expect.
+        data = _put(_put(data, settings.id_from, event_id), settings.type_from, event_type)
         if settings.split and settings.split.path:
-            data = _put({}, settings.split, [data])
+            data = _put(data, settings.split, [data])
     return Sample(payloads.encode(data), payloads.JSON, headers)
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 100 else None
 
 
 def _filled(template: Any, values: dict[str, Any]) -> Any:
@@ -75,11 +85,13 @@ def _filled(template: Any, values: dict[str, Any]) -> Any:
 
 
 def _put(data: Any, expression: Expression | None, value: Any) -> Any:
+    """`data` with `value` where the expression looks, if that is a plain field of the body."""
+
     def under(holder: Any, names: tuple[str, ...]) -> Any:
         if not names:
             return value
         holder = holder if isinstance(holder, dict) else {}
         return holder | {names[0]: under(holder.get(names[0]), names[1:])}
 
-    path = expression and expression.path
+    path = expression.path if expression else None
     return under(data, path[1:]) if path and path[0] == "body" else data
