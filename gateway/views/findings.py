@@ -1,0 +1,84 @@
+"""What is wrong with an installation, each thing with its remedy. `status` and `check` both say these."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from gateway.store.diagnosis import Hindrance, Server
+from gateway.text import printable, span
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warning", "error"]
+    topic: str
+    text: str
+    fix: str | None = None
+
+
+_HINDRANCES = {
+    "transaction": ("A long transaction in session", "Commit it, or run: SELECT pg_terminate_backend({});"),
+    "prepared": ("The prepared transaction", "Finish it with COMMIT PREPARED or ROLLBACK PREPARED."),
+    "slot": ("The replication slot", "Let its standby catch up, or drop it with pg_drop_replication_slot."),
+    "standby": ("A long query on the standby", "End the query there."),
+    "lock": ("Session", "Commit its transaction, or run: SELECT pg_terminate_backend({});"),
+}
+
+
+def of_hindrance(hindrance: Hindrance) -> Finding:
+    subject, fix = _HINDRANCES[hindrance.kind]
+    name = printable(hindrance.name, 100)
+    age = f"{hindrance.transactions:,} transactions" if hindrance.seconds is None else span(hindrance.seconds)
+    effect = f"has kept Postgres from vacuuming for {age}, which makes claiming jobs ever slower"
+    if hindrance.kind == "lock":
+        effect = f"holds a lock that the gateway is waiting for, in a transaction begun {age} ago"
+    text = f"{subject} {name} ({printable(hindrance.about, 200)}) {effect}."
+    return Finding("warning", "slowdown", text, fix.format(name))
+
+
+def of_server(server: Server) -> Iterator[Finding]:
+    """What stops or slows the gateway, or empties its tables."""
+    if server.read_only:
+        text = "Postgres is read-only, so no event can be stored in it."
+        yield Finding(
+            "error", "postgres", text, "Point GATEWAY_DATABASE_URL at the primary, and make it writable."
+        )
+    if server.forbidden:
+        text = f"This Postgres user may not change the tables {', '.join(server.forbidden)}."
+        fix = "Run: GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA gateway TO the user;"
+        yield Finding("error", "postgres", text, fix)
+    for table in server.unlogged:
+        text = f"The table gateway.{table} is unlogged, so a crash of Postgres empties it."
+        yield Finding("error", "durability", text, f"Run: ALTER TABLE gateway.{table} SET LOGGED;")
+    waits_for_standby = server.names_standbys and server.synchronous_commit != "local"
+    if server.stuck_commits or (waits_for_standby and not server.standbys):
+        text = "Commits are waiting for a synchronous standby that does not answer."
+        yield Finding(
+            "error", "slowdown", text, "Bring the standby back, or change synchronous_standby_names."
+        )
+    if not server.autovacuum:
+        text = "Autovacuum is off, so claiming jobs gets ever slower."
+        yield Finding("warning", "slowdown", text, "Set autovacuum = on in postgresql.conf.")
+    if server.connections >= 0.9 * server.max_connections:
+        text = f"Postgres has {server.connections} of its {server.max_connections} connections in use."
+        yield Finding("warning", "slowdown", text, "Raise max_connections, or run fewer processes.")
+
+
+def of_durability(server: Server) -> Iterator[Finding]:
+    """Settings that may be meant, under which a 2xx promises less."""
+    if server.synchronous_commit == "off":
+        text = (
+            "synchronous_commit is off. The gateway turns it on for itself, which no pooler would let it do."
+        )
+        yield Finding(
+            "warning", "durability", text, "Run: ALTER ROLE CURRENT_USER SET synchronous_commit = on;"
+        )
+    if not server.full_page_writes:
+        text = "full_page_writes is off, so on most file systems a power cut can corrupt stored events."
+        yield Finding("warning", "durability", text, "Set full_page_writes = on in postgresql.conf.")
+    if server.standbys and (not server.names_standbys or server.synchronous_commit == "local"):
+        text = "Replication is asynchronous, so a failover can lose the latest acknowledged events."
+        fix = (
+            "If a standby may take over, name it in synchronous_standby_names, with synchronous_commit = on."
+        )
+        yield Finding("warning", "durability", text, fix)
