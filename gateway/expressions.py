@@ -22,7 +22,7 @@ CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie"
 
 Node = Mapping[str, Any]
 Path = tuple[str, ...]
-_FUNCTIONS: Mapping[str, Any] = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+_FUNCTIONS: Mapping[str, Any] = Functions.FUNCTION_TABLE
 
 
 class ExpressionError(GatewayError):

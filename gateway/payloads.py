@@ -10,7 +10,7 @@ from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import unquote
 from uuid import UUID
 
 import orjson
@@ -85,7 +85,25 @@ def form_pairs(text: str) -> list[tuple[str, str]]:
 
     A byte that is not UTF-8 is spelled out, as in `Ren\\xe9`, so that different values stay different.
     """
-    return parse_qsl(text, keep_blank_values=True, errors="backslashreplace", max_num_fields=MAX_FORM_FIELDS)
+    fields = text.replace("+", " ").split("&", MAX_FORM_FIELDS)
+    if len(fields) > MAX_FORM_FIELDS:
+        raise ValueError(f"a form may have {MAX_FORM_FIELDS:,} fields")
+    pairs = []
+    for field in filter(None, fields):
+        name, _, value = field.partition("=")
+        pairs.append((_unquote(name) if "%" in name else name, _unquote(value) if "%" in value else value))
+    return pairs
+
+
+def _unquote(text: str) -> str:
+    # urllib decodes escapes one by one in Python, which would double the cost of acknowledging a form.
+    try:
+        raw = (
+            text.replace("\\", "\\\\").replace("%", "\\x").encode().decode("unicode_escape").encode("latin-1")
+        )
+    except UnicodeError:
+        return unquote(text, errors="backslashreplace")  # a % that starts no escape
+    return raw.decode("utf-8", "backslashreplace")
 
 
 def is_form(body: bytes, content_type: str | None) -> bool:

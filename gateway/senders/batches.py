@@ -90,7 +90,7 @@ def _messaging_identity(item: Any, entry: dict[str, Any]) -> Identity:
         held = (kind for name, kind in _MESSAGING_TYPES.items() if dig(item, name) is not None)
         return _content_id(entry.get("id"), item), None, next(held, "messaging")
     message = item["message"]
-    # An echo and a deletion repeat the mid of the message. A bot that took an echo for one would answer itself.
+    # An echo and a deletion repeat the mid. A bot that took an echo for a message would answer itself.
     if message.get("is_deleted"):
         return f"{mid}:deleted", None, "messages"
     if message.get("is_echo"):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gateway import payloads
 from gateway.errors import Refused
 from gateway.senders.fields import dig
-from gateway.senders.keys import Key, secret_bytes
+from gateway.senders.keys import BASE64, Key, MacKey, secret_bytes
 from gateway.senders.messages import Reply, Request
 from gateway.senders.schemes import Credentials
 from gateway.senders.schemes.base import wrong_token
@@ -14,7 +14,7 @@ from gateway.senders.schemes.tokens import TokenKey
 
 Greeting = Callable[[Request, Credentials], Reply | None]  # runs before the signature is checked
 Handshake = Callable[[Request, Key], Reply | None]  # runs after, with the key that matched
-Answer = Callable[[Request], Reply | None]
+Answer = Callable[[Request, Credentials], Reply | None]  # goes out once the events are stored
 
 EMPTY = Reply(200)
 NO_CONTENT = Reply(204, content_type=payloads.JSON)
@@ -26,7 +26,7 @@ _SLACK_SSL_CHECK = re.compile(rb"(?:^|&)ssl_check=1(?:&|$)")
 
 
 def always(reply: Reply) -> Answer:
-    return lambda request: reply
+    return lambda request, credentials: reply
 
 
 def _echo(text: str) -> Reply:
@@ -62,13 +62,31 @@ def slack_challenge(request: Request, key: Key) -> Reply | None:
     return _echo(challenge) if isinstance(challenge, str) else None
 
 
-def slack_answer(request: Request) -> Reply | None:
+def slack_answer(request: Request, credentials: Credentials) -> Reply | None:
     """Slack shows the answer to a command or an interaction to the person who made it."""
     return EMPTY if _is_form(request) else None
 
 
 def _is_form(request: Request) -> bool:
     return payloads.is_form(request.body, request.headers.get("content-type"))
+
+
+def standard_challenge(request: Request, credentials: Credentials) -> Reply | None:
+    """A signed request with a challenge may hold an event as well, so it is stored before it is answered."""
+    signed = "webhook-signature" in request.headers or "svix-signature" in request.headers
+    return None if signed else standard_answer(request, credentials)
+
+
+def standard_answer(request: Request, credentials: Credentials) -> Reply | None:
+    challenge = request.headers.get("webhook-challenge")
+    if not challenge:
+        return None
+    # The answer is made with a derived key, so it signs no event for whoever chose the challenge.
+    derived = [MacKey(key.sign([b"wev-v1"])) for key in credentials.keys if isinstance(key, MacKey)]
+    if not derived:
+        return None
+    proof = BASE64.encode(derived[0].sign([challenge.encode("latin-1", "replace")]))
+    return Reply(200, headers={"webhook-challenge-response": f"v1,{proof}"})
 
 
 def zoom_challenge(request: Request, key: Key) -> Reply | None:

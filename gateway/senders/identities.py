@@ -80,9 +80,15 @@ def hubspot(scope: Scope) -> Identity:
     if not isinstance(item, dict):
         return None, None, None
     # Its eventId is not unique, and attemptNumber is all that a retry changes.
-    key = as_text({name: item[name] for name in sorted(item) if name != "attemptNumber"})
-    event_id = as_text(item.get("eventId"))
-    return event_id, event_id and key, as_text(item.get("subscriptionType"))
+    try:
+        content = payloads.encode(sorted({**item, "attemptNumber": 0}.items()))
+    except TypeError:
+        content = scope.body  # nested too deeply to write out again
+    return (
+        as_text(item.get("eventId")),
+        hashlib.sha256(content).hexdigest(),
+        as_text(item.get("subscriptionType")),
+    )
 
 
 def mailgun(scope: Scope) -> Identity:

@@ -92,7 +92,7 @@ def hex_key(secret: str) -> list[Key]:
 
 
 def standard_key(secret: str) -> list[Key]:
-    """The keys of Standard Webhooks. Libraries disagree on decoding a secret with no prefix, so both count."""
+    """For Standard Webhooks. Libraries disagree on decoding a secret with no prefix, so both ways count."""
     prefix = secret[: secret.find("_") + 1] if secret.startswith(("whsec_", "whpk_", "whsk_")) else ""
     if prefix == "whsk_":
         raise ValueError("is a private key. Use the public one, which starts with whpk_.")

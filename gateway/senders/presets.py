@@ -64,7 +64,14 @@ def _standard(prefix: str, twin: Preset | None = None) -> Preset:
         id_header=f"{prefix}-id",
         key=keys.standard_key,
     )
-    return Preset(scheme, by(f'headers."{prefix}-id"', "body.type"), f"{prefix}-id", twin=twin)
+    return Preset(
+        scheme,
+        by(f'headers."{prefix}-id"', "body.type"),
+        f"{prefix}-id",
+        greeting=handshakes.standard_challenge,
+        answer=handshakes.standard_answer,
+        twin=twin,
+    )
 
 
 _HUB_SIGNATURE = Signature("x-hub-signature-256", HEX, "sha256=")

@@ -21,7 +21,7 @@ DEFAULT_URL = "http://localhost/hooks/source"
 
 
 class Sender:
-    """Raises ValueError, with a remedy, for a secret or URL that it cannot use. Safe to share among threads."""
+    """Raises ValueError, with a remedy, for a secret or URL that it cannot use. Threads may share one."""
 
     def __init__(self, settings: SourceSettings) -> None:
         self.settings = settings
@@ -68,7 +68,7 @@ class Sender:
         if preset.handshake and key and (reply := preset.handshake(request, key)):
             return reply
         items, batch = reader.read(request)
-        answer = preset.answer(request) if preset.answer else None
+        answer = preset.answer(request, credentials) if preset.answer else None
         return Delivery(items, batch, preset.scheme.nonce(request, credentials), answer)
 
     def read(self, request: Request) -> Delivery:
@@ -127,7 +127,7 @@ class Sender:
         event_type: str | None = None,
         private_key: Any = None,
     ) -> Request:
-        """A signed request like those that this sender posts. Each is a new event, unless `event_id` repeats."""
+        """A signed request like those that this sender posts. Each is new, unless `event_id` repeats."""
         now = time.time() if now is None else now
         sample = samples.make(self.settings, now, event_id, event_type)
         return self.sign(

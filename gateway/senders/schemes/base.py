@@ -94,7 +94,7 @@ def mismatch(*, signs_url: bool = False) -> Refused:
     return Refused(
         401,
         "bad_signature",
-        f"The signature matches no secret. Check that `secrets` holds this endpoint's secret and that {also}.",
+        f"The signature matches no secret. Check that `secrets` has this endpoint's, and that {also}.",
     )
 
 
