@@ -81,7 +81,7 @@ def _meta_change(change: Any, entry: dict[str, Any], place: str, position: int) 
         event_id = message_id and status and f"{message_id}:{status}"
         # In a group, each member has statuses of their own for one message.
         member = as_text(dig(item, "recipient_participant_id") or dig(item, "participant_recipient_id"))
-        yield Piece(item, place, (event_id, event_id and member and f"{event_id}:{member}", "statuses"))
+        yield Piece(item, place, (event_id, member, "statuses"))
 
 
 def _messaging_identity(item: Any, entry: dict[str, Any]) -> Identity:

@@ -72,7 +72,7 @@ def twilio(scope: Scope) -> Identity:
     # One call's recordings and key presses share its sid and status, as do one chat message's edits.
     status = as_text(fields.get("CallStatus"))
     event_id = f"{sid}:{status}" if status else sid
-    return event_id, f"{event_id}:{scope.digest if scope.body else hashed(fields)}", None
+    return event_id, scope.digest if scope.body else hashed(fields), None
 
 
 def hubspot(scope: Scope) -> Identity:
@@ -95,8 +95,8 @@ def mailgun(scope: Scope) -> Identity:
     event = dig(scope.data, "event-data")
     event_id, time = as_text(dig(event, "id")), dig(event, "timestamp")
     # An id is unique only within its day.
-    day = int(time // 86400) if type(time) in (int, float) and 0 < time < 1e12 else as_text(time)
-    return event_id, event_id and f"{day}:{event_id}", as_text(dig(event, "event"))
+    day = str(int(time // 86400)) if type(time) in (int, float) and 0 < time < 1e12 else as_text(time)
+    return event_id, day, as_text(dig(event, "event"))
 
 
 def adyen(scope: Scope) -> Identity:

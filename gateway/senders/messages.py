@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from gateway import payloads
+from gateway.errors import GatewayError
 from gateway.expressions import UNSET, Scope
 
 NOTHING: Mapping[str, str] = MappingProxyType({})
@@ -47,7 +48,10 @@ class Request(Scope):
         return Request(self.method, f"{self.url.partition('?')[0]}?{query}", self.headers, self.body, query)
 
     def with_data(self, data: object) -> "Request":
-        return Request(self.method, self.url, self.headers, payloads.encode(data), self.query_string)
+        try:
+            return Request(self.method, self.url, self.headers, payloads.encode(data), self.query_string)
+        except TypeError as error:
+            raise GatewayError(f"The signature cannot be put into this body: {error}") from None
 
 
 class Reply(NamedTuple):
@@ -63,7 +67,7 @@ class Item(NamedTuple):
     """One event of a request."""
 
     id: str | None  # None where there is none: the ingress makes one up, and counts that
-    dedupe: str | None  # what repeats are recognised by, where that is not the id
+    dedupe: str | None  # what a repeat must share as well, where the id alone is not unique
     type: str | None
     scope: Scope  # its body is what gets stored: the request's, or in a batch the item as JSON
     place: str | None = None  # JMESPath to what holds the item, where that is not the whole envelope

@@ -51,7 +51,7 @@ class Reader:
                 return []  # nested too deeply to write out again
             if whole:
                 event_id, key, kind = whole
-                identity = (event_id and f"{event_id}:{number}", key and f"{key}:{number}", kind)
+                identity = (event_id and f"{event_id}:{number}", key, kind)
             items.append(self._item(scope, identity or self._identify(scope), place))
         return items
 

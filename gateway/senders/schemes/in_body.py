@@ -70,6 +70,7 @@ class AdyenItems(Scheme):
         return key
 
     def sign(self, request: Request, credentials: Credentials, now: float) -> Request:
+        request = request.with_data(request.data)  # Sign the values as they will be written.
         items = self._items(request)
         if not items or not all(isinstance(item, dict) for item in items):
             raise GatewayError("Adyen signs each notificationItems[].NotificationRequestItem, so add one.")
