@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from http import HTTPStatus
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from importlib.metadata import version
 from typing import Any
 
@@ -21,11 +22,12 @@ def _tls() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def client(timeout: float | None = 30, **options: Any) -> httpx2.AsyncClient:
-    """A client that follows no redirect. `timeout` bounds each wait for the network, not their sum."""
+def client(timeout: float | httpx2.Timeout = 30, **options: Any) -> httpx2.AsyncClient:
+    """A client that follows no redirect and keeps no cookie. `timeout` bounds each wait, not their sum."""
+    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
     headers = {"User-Agent": f"ackfirst/{version('ackfirst')}", **options.pop("headers", {})}
     return httpx2.AsyncClient(
-        timeout=timeout, headers=headers, verify=_tls(), follow_redirects=False, **options
+        timeout=timeout, headers=headers, verify=_tls(), cookies=no_cookies, follow_redirects=False, **options
     )
 
 
