@@ -10,7 +10,6 @@ from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from typing import Any
-from urllib.parse import unquote
 from uuid import UUID
 
 import orjson
@@ -26,6 +25,7 @@ _BYTE_KINDS = bytes(
 )
 _LONG_INTEGER = b"0" * 20
 _LONG_VALUE = b":" + _LONG_INTEGER
+_STRAY_PERCENT = re.compile("%(?![0-9A-Fa-f][0-9A-Fa-f])")
 _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
 
 
@@ -97,13 +97,12 @@ def form_pairs(text: str) -> list[tuple[str, str]]:
 
 def _unquote(text: str) -> str:
     # urllib decodes escapes one by one in Python, which would double the cost of acknowledging a form.
+    # Here each %41 becomes \x41, for a codec to decode in one go.
     try:
-        raw = (
-            text.replace("\\", "\\\\").replace("%", "\\x").encode().decode("unicode_escape").encode("latin-1")
-        )
-    except UnicodeError:
-        return unquote(text, errors="backslashreplace")  # a % that starts no escape
-    return raw.decode("utf-8", "backslashreplace")
+        latin = text.replace("\\", "%5C").encode().replace(b"%", b"\\x").decode("unicode_escape")
+    except UnicodeDecodeError:
+        return _unquote(_STRAY_PERCENT.sub("%25", text))
+    return latin.encode("latin-1").decode("utf-8", "backslashreplace")
 
 
 def is_form(body: bytes, content_type: str | None) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gateway.expressions import Expression, ExpressionError, Scope, as_text
 from gateway.senders.fields import dig, listed
-from gateway.senders.identities import Identity, hashed
+from gateway.senders.identities import Identity, hashed, short
 
 
 class Piece(NamedTuple):
@@ -53,25 +53,26 @@ _MESSAGING_TYPES = {
 
 def meta(request: Scope) -> Iterator[Piece]:
     """Meta may regroup a batch when it retries, so an item's name never depends on its neighbours."""
+    product = _name(dig(request.data, "object"))
     for number, entry in enumerate(listed(request.data, "entry")):
-        place = f"entry[{number}]"
+        place, account, time = f"entry[{number}]", _name(dig(entry, "id")), _name(dig(entry, "time"))
         changes, messaging, standby = (listed(entry, name) for name in ("changes", "messaging", "standby"))
         for position, change in enumerate(changes):
-            yield from _meta_change(change, entry, place, position)
+            yield from _meta_change(change, (account, time), place, position)
         for item in messaging:
-            yield Piece(item, place, _messaging_identity(item, entry))
+            yield Piece(item, place, _messaging_identity(item, account))
         for item in standby:
-            yield Piece(item, place, (_content_id("standby", entry.get("id"), item), None, "standby"))
+            yield Piece(item, place, (_content_id("standby", account, item), None, "standby"))
         if not (changes or messaging or standby):
-            kind = as_text(dig(entry, "field") or request.data.get("object"))
+            kind = as_text(dig(entry, "field")) or product
             yield Piece(entry, None, (_content_id(kind, entry), None, kind))
 
 
-def _meta_change(change: Any, entry: dict[str, Any], place: str, position: int) -> Iterator[Piece]:
+def _meta_change(change: Any, origin: tuple[str | None, ...], place: str, position: int) -> Iterator[Piece]:
     field, value = as_text(dig(change, "field")), dig(change, "value")
     messages, statuses = listed(value, "messages"), listed(value, "statuses")
     if field not in ("messages", None) or not (messages or statuses):
-        yield Piece(change, place, (_content_id(entry.get("id"), entry.get("time"), change), None, field))
+        yield Piece(change, place, (_content_id(*origin, change), None, field))
         return
     place = f"{place}.changes[{position}].value"
     for message in messages:
@@ -79,16 +80,16 @@ def _meta_change(change: Any, entry: dict[str, Any], place: str, position: int) 
     for item in statuses:
         message_id, status = as_text(dig(item, "id")), as_text(dig(item, "status"))
         event_id = message_id and status and f"{message_id}:{status}"
-        # In a group, each member has statuses of their own for one message.
-        member = as_text(dig(item, "recipient_participant_id") or dig(item, "participant_recipient_id"))
+        # In a group, each member has statuses of their own. The field that names the member varies.
+        member = event_id and as_text([[name, item[name]] for name in sorted(item) if "recipient" in name])
         yield Piece(item, place, (event_id, member, "statuses"))
 
 
-def _messaging_identity(item: Any, entry: dict[str, Any]) -> Identity:
+def _messaging_identity(item: Any, account: str | None) -> Identity:
     mid = as_text(dig(item, "message", "mid"))
     if mid is None:
         held = (kind for name, kind in _MESSAGING_TYPES.items() if dig(item, name) is not None)
-        return _content_id(entry.get("id"), item), None, next(held, "messaging")
+        return _content_id(account, item), None, next(held, "messaging")
     message = item["message"]
     # An echo and a deletion repeat the mid. A bot that took an echo for a message would answer itself.
     if message.get("is_deleted"):
@@ -96,6 +97,10 @@ def _messaging_identity(item: Any, entry: dict[str, Any]) -> Identity:
     if message.get("is_echo"):
         return f"{mid}:echo", None, "message_echoes"
     return mid, None, "messages"
+
+
+def _name(value: Any) -> str | None:
+    return short(as_text(value))
 
 
 def _content_id(*parts: Any) -> str:

@@ -30,6 +30,11 @@ def hashed(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
+def short(text: str | None) -> str | None:
+    """For text that every item of a batch repeats. At any length, a batch could cost its size squared."""
+    return hashed(text) if text and len(text) > 200 else text
+
+
 def woocommerce(scope: Scope) -> Identity:
     # Its delivery id is shared by everything that one webhook sends within a second.
     topic = scope.headers.get("x-wc-webhook-topic")

@@ -35,7 +35,7 @@ class Preset:
     answer: handshakes.Answer | None = None
     tolerance: float | None = 300.0  # of a signed time, where the scheme has one
     dedupe_for: float = 90 * DAY
-    max_body: int = 5 * MIB
+    max_body: int = 5 * MIB  # less where the body has to be parsed before it can be verified
     methods: tuple[str, ...] = ("POST", "PUT", "PATCH")
     settings: tuple[str, ...] = ()  # the keys that it reads, beyond those of its scheme
     # The same under other header names. It applies as a whole, so that the id comes from what was signed.
@@ -125,7 +125,7 @@ PRESETS: dict[str, Preset] = {
     "linear": Preset(
         LinearSignature("linear-signature"), by('headers."linear-delivery"', "body.type"), "linear-delivery"
     ),
-    "mailgun": Preset(MailgunToken(), identities.mailgun, tolerance=_RETRIES_KEEP_THEIR_TIME),
+    "mailgun": Preset(MailgunToken(), identities.mailgun, tolerance=_RETRIES_KEEP_THEIR_TIME, max_body=MIB),
     "meta": Preset(
         _HUB_SIGNATURE,
         by("digest", "body.object"),

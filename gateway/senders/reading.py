@@ -6,7 +6,7 @@ from gateway import payloads
 from gateway.errors import Refused
 from gateway.expressions import Expression, ExpressionError, Scope, as_text
 from gateway.senders import batches
-from gateway.senders.identities import Identity
+from gateway.senders.identities import Identity, short
 from gateway.senders.messages import Item, Request
 from gateway.senders.presets import Preset
 
@@ -41,7 +41,7 @@ class Reader:
         pieces = list(islice(split(request), MAX_ITEMS + 1))
         if len(pieces) > MAX_ITEMS:
             raise Refused(413, "too_many_items", f"A batch may hold {MAX_ITEMS:,} items. Send smaller ones.")
-        whole = self._identify(request) if self._names_requests else None
+        whole = tuple(map(short, self._identify(request))) if self._names_requests else None
         headers, query = request.headers, request.query
         items = []
         for number, (data, place, identity) in enumerate(pieces):

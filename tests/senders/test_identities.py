@@ -182,6 +182,11 @@ def test_split_items_are_numbered_under_the_requests_id():
     assert jmespath.search(items[0].place, body)["id"] == 9
 
 
+def test_items_do_not_each_repeat_a_long_id():
+    items = signer("stripe", split="body.items").items({"id": "x" * 100_000, "items": [1, 2]})
+    assert [len(item.id) for item in items] == [66, 66]
+
+
 @pytest.mark.parametrize("body", [{"items": []}, {"items": {"id": 1}}, {"other": [1]}, b"[" * 5000])
 def test_a_body_that_does_not_split_is_one_event(body):
     source = signer("hmac_split")

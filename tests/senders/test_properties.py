@@ -95,6 +95,7 @@ def test_any_configured_secret_passes_and_no_other(kind):
         ("stripe", ","),
         ("paddle", ";"),
         ("svix", " "),
+        ("svix", ", "),
         ("standard_webhooks_v1a", " "),
         ("github", ", "),
         ("hmac", ","),

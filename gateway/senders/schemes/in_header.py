@@ -68,7 +68,7 @@ class Signature(Scheme):
             raise missing(f"{self.header} header")
         signatures, time = [], ""
         for field in value.split(self.separator, MAX_FIELDS):
-            field = field.strip()
+            field = field.strip(" \t,")  # HTTP joins repeated headers with a comma.
             if field.startswith(self.prefix):
                 try:
                     signatures.append(self.encoding.decode(field[len(self.prefix) :]))
