@@ -9,8 +9,9 @@ from gateway.errors import Unavailable
 from gateway.notifier.checks import BrokerState
 from gateway.notifier.findings import Finding, Kind, key_of
 from gateway.notifier.ledger import Ledger
-from gateway.notifier.wording import Message, counted, explain, paragraphs
+from gateway.notifier.wording import Message, explain, paragraphs
 from gateway.text import span
+from gateway.views.words import counted
 
 KEY = key_of(Kind.POSTGRES)
 
@@ -21,7 +22,7 @@ class Blindness:
     def __init__(self, settings: NotifierSettings, *, has_broker: bool) -> None:
         self._settings = settings
         self._has_broker = has_broker
-        self._ended_at = -math.inf
+        self._last_seen_lasting = -math.inf
         self._began_at: float | None = None
         self._broker_lost_at: float | None = None
         self._finding: Finding | None = None  # once confirmed
@@ -29,6 +30,8 @@ class Blindness:
 
     def pass_failed(self, error: Exception, problem: str, broker: BrokerState) -> None:
         now, confirm_after = time.monotonic(), self._settings.confirm_after
+        if self._began_at:
+            self._last_seen_lasting = now
         self._began_at = self._began_at or now
         self._broker_lost_at = (self._broker_lost_at or now) if broker.problem else None
         if now - self._began_at < confirm_after:
@@ -47,8 +50,8 @@ class Blindness:
         self._finding = Finding(Kind.POSTGRES, title, f"{problem}\n{effect}", fix, confirm_after)
 
     def ended_within(self, seconds: float) -> bool:
-        """Also true in the first good pass, which is what ends it."""
-        return self._began_at is not None or time.monotonic() - self._ended_at < seconds
+        """One failed pass is no outage. If it were, a pass that fails now and then could mute checks for good."""
+        return time.monotonic() - self._last_seen_lasting < self._settings.interval + seconds
 
     def message_for(self, channel: str) -> Message | None:
         if not (self._finding and self._began_at):
@@ -81,8 +84,6 @@ class Blindness:
             await turn.write(incident, "alerted", f'{channel} took "{title}", sent from memory', at=at)
 
     def pass_succeeded(self, *, incident_is_open: bool) -> None:
-        if self._began_at:
-            self._ended_at = time.monotonic()
         self._began_at = self._broker_lost_at = self._finding = None
         if not incident_is_open:  # It stays open while Postgres flaps, and people know of it already.
             self._told.clear()

@@ -15,7 +15,7 @@ import httpx2
 from gateway import mail, outbound
 from gateway.config import Config, NotifierSettings
 from gateway.errors import GatewayError
-from gateway.notifier.wording import Message
+from gateway.notifier.wording import Message, problem_of
 from gateway.text import printable
 
 SEND_TIMEOUT = 20.0
@@ -49,6 +49,8 @@ class Channel:
             raise
         except TimeoutError:
             raise Undelivered(f"No answer within {SEND_TIMEOUT:g} s") from None
+        except Exception as error:  # However a channel breaks, it must come to count as broken.
+            raise Undelivered(problem_of(error, redact)) from error
 
 
 def configured_channels(config: Config) -> list[Channel]:
@@ -112,7 +114,9 @@ def _apprise(config: Config, name: str, url: str) -> Any:
     try:
         import apprise
     except ImportError:
-        raise config.error('notifier.apprise_urls: Apprise is not installed. Run: pip install "ackfirst[apprise]"') from None
+        raise config.error(
+            'notifier.apprise_urls: Apprise is not installed. Run: pip install "ackfirst[apprise]"'
+        ) from None
     service = apprise.Apprise()
     if not service.add(url):
         raise config.error(f"notifier.apprise_urls: Apprise cannot use URL number {name.partition('-')[2]}")
@@ -125,4 +129,6 @@ async def _send_by_apprise(service: Any, message: Message) -> None:
     )
     if not result:
         # Apprise's own log may quote the URL.
-        raise Undelivered(f"Apprise could not send to {service[0].service_name} ({result.status.name.lower()})")
+        raise Undelivered(
+            f"Apprise could not send to {service[0].service_name} ({result.status.name.lower()})"
+        )

@@ -1,14 +1,17 @@
 """Judges one survey of the gateway. Where one outage explains others, only that one speaks."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from gateway.config import Config
 from gateway.notifier import job_checks
 from gateway.notifier.findings import Finding, Kind, key_of
-from gateway.notifier.wording import counted, listed
-from gateway.store.watch import LiveProcess, Survey, Sweep
+from gateway.notifier.wording import at_least, listed
+from gateway.store.overview import LiveProcess, Pass
+from gateway.store.watch import Survey
 from gateway.text import printable, span
+from gateway.views.words import counted
 
 KINDS = frozenset(Kind) - {Kind.MONITOR, Kind.MONITORS}
 _REFUSALS_THAT_COUNT = 3  # Fewer may be a scanner, or someone trying curl.
@@ -24,10 +27,10 @@ class BrokerState(NamedTuple):
 
 def judge(config: Config, survey: Survey, broker: BrokerState) -> tuple[list[Finding], tuple[str, ...]]:
     """The findings, and the keys that could not be judged."""
-    sweeper = list(stopped_sweeper(config, survey.sweep, survey.processes))
+    sweeper = stopped_sweeper(config, survey.sweep, survey.processes, survey.now)
     findings = [
         *_broker(config, broker, sweeper_has_stopped=bool(sweeper)),
-        *sweeper,
+        *filter(None, [sweeper]),
         *job_checks.stalls(config, survey, dispatch_is_down=bool(sweeper or broker.problem)),
         *job_checks.failures(config, survey),
         *_sources(config, survey),
@@ -61,20 +64,23 @@ def _broker(config: Config, broker: BrokerState, *, sweeper_has_stopped: bool) -
         )
 
 
-def stopped_sweeper(config: Config, sweep: Sweep | None, processes: list[LiveProcess]) -> Iterator[Finding]:
+def stopped_sweeper(
+    config: Config, sweep: Pass | None, processes: list[LiveProcess], now: datetime
+) -> Finding | None:
     settings = config.notifier
     is_alive = any(process.role == "sweep" for process in processes)
-    if sweep and sweep.once:
+    if sweep and sweep.details.get("once"):
         patience = settings.stalled_after  # Cron's schedule is not known here.
     elif is_alive:
         patience = max(settings.stalled_after, 30)  # One pass may wait out several timeouts.
     else:
         patience = min(settings.stalled_after, 60)
-    if sweep and sweep.age <= max(patience, 3 * config.sweeper.interval):
-        return
-    last = f"Its last good pass was {span(sweep.age)} ago" if sweep else "No pass of it is on record"
+    age = (now - sweep.finished_at).total_seconds() if sweep else 0
+    if sweep and age <= max(patience, 3 * config.sweeper.interval):
+        return None
+    last = f"Its last good pass was {span(age)} ago" if sweep else "No pass of it is on record"
     fix = "Its process is alive, so read its log. To see a pass fail:\n  gateway sweep --once"
-    yield Finding(
+    return Finding(
         Kind.SWEEPER,
         "The sweeper has stopped" if sweep else "The sweeper has never run",
         f"{last}. Without it, retries may not run, the jobs of a dead worker stay where they are, and "
@@ -92,7 +98,7 @@ def _sources(config: Config, survey: Survey) -> Iterator[Finding]:
             yield Finding(
                 Kind.REFUSED,
                 f"The source {name} is being refused",
-                f"Its last request passed {span(quiet_for or 0)} ago, and {counted(refusals, 'request', more=True)} "
+                f"Its last request passed {span(quiet_for or 0)} ago, and {at_least(refusals, 'request')} "
                 f"since did not. Refused events are not stored.\nThe latest answer: {printable(refusal or '', 300)}",
                 f"If the sender's secret has changed, add the new one to secrets in [sources.{name}] and restart "
                 "gateway serve. Then have the sender resend. To see the refusals:\n  gateway status",
@@ -102,7 +108,11 @@ def _sources(config: Config, survey: Survey) -> Iterator[Finding]:
             )
         expect_every = config.sources[name].expect_every
         if expect_every and (quiet_for is None or quiet_for > expect_every):
-            last = "Nothing has ever arrived" if quiet_for is None else f"Nothing has arrived for {span(quiet_for)}"
+            last = (
+                "Nothing has ever arrived"
+                if quiet_for is None
+                else f"Nothing has arrived for {span(quiet_for)}"
+            )
             has_ingress = any(process.role == "serve" for process in survey.processes)
             fix = (
                 "See whether the sender has disabled the webhook, and whether its URL still leads here. "

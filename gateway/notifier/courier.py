@@ -33,7 +33,9 @@ class Courier:
             await self._send_from_memory(message)
             return True
         await self._record()
-        alerts = await ledger.take_alerts(self._db, self._channel.name, 3 * SEND_TIMEOUT, _SINGLY, _IN_A_DIGEST)
+        alerts = await ledger.take_alerts(
+            self._db, self._channel.name, 3 * SEND_TIMEOUT, _SINGLY, _IN_A_DIGEST
+        )
         if not alerts:
             return False
         # A crash between the send and its record sends the message twice, which beats not at all.

@@ -5,9 +5,11 @@ from itertools import groupby
 
 from gateway.config import Config
 from gateway.notifier.findings import Finding, Kind, key_of
-from gateway.notifier.wording import counted, event_names, listed, show_command, typed
+from gateway.notifier.wording import at_least, event_names, listed, show_command, typed
 from gateway.store.watch import GROUPS_PER_CONSUMER, BlockedKeys, FailureGroup, Queue, Survey
 from gateway.text import printable, span
+from gateway.views.capacity import Capacity
+from gateway.views.words import counted
 
 _LONGEST_ERROR = 300
 
@@ -32,22 +34,26 @@ def failures(config: Config, survey: Survey) -> Iterator[Finding]:
 def failures_not_seen(survey: Survey) -> tuple[str, ...]:
     """Where a consumer has too many groups to look at, one that is missing may still be there."""
     consumers = [group.consumer for group in survey.failures]
-    return tuple(key_of(Kind.FAILURE, name) for name in set(consumers) if consumers.count(name) > GROUPS_PER_CONSUMER)
+    return tuple(
+        key_of(Kind.FAILURE, name) for name in set(consumers) if consumers.count(name) > GROUPS_PER_CONSUMER
+    )
 
 
 def _like_failures(config: Config, group: FailureGroup, paused: bool) -> Finding:
     consumer, total = group.consumer, group.failed + group.failing
     states = [f"{group.failed:,} failed for good"] * bool(group.failed)
     states += [f"{group.failing:,} still being retried"] * bool(group.failing)
-    retry = f"gateway retry --consumer {consumer} --status failed --error {typed(group.kind) or '…'}"
+    like = f"--consumer {consumer}"
+    for option, value in (("--step", group.step), ("--kind", group.kind)):
+        like += f" {option} {word}" if (word := typed(value)) else ""
     source, event_id = group.examples[0]
     return Finding(
         Kind.FAILURE,
         f"{consumer} fails in step {printable(group.step, 80)} with {printable(group.kind, 80)}",
-        f"{counted(total, 'job', more=group.more).capitalize()} of {consumer}: {', '.join(states)}.\n"
+        f"{at_least(total, 'job', group.more).capitalize()} of {consumer}: {', '.join(states)}.\n"
         f"Event{'s' * (total > 1)}: {event_names(group.examples)}{', …' * (total > len(group.examples))}",
-        f"See what happened:\n  {show_command(source, event_id, consumer)}\n"
-        f"Once the cause is fixed, run what has failed for good again:\n  {retry}",
+        f"See what happened:\n  {show_command(source, event_id, like)}\n"
+        f"Once the cause is fixed, run what has failed for good again:\n  gateway retry {like} --status failed",
         confirm_after=0,  # A recorded failure is a fact, not a check that may have been unlucky.
         subject=consumer,
         likeness=(group.step, group.kind),
@@ -69,7 +75,7 @@ def stalls(config: Config, survey: Survey, *, dispatch_is_down: bool) -> Iterato
         yield Finding(
             Kind.STALLED,
             f"{queue.consumer} is stalled: {cause}",
-            f"{counted(queue.due, 'job', more=queue.more).capitalize()} due, and nothing has moved for "
+            f"{at_least(queue.due, 'job', queue.more).capitalize()} due, and nothing has moved for "
             f"{span(queue.still_for)}.\nNext in line: {event_names(waiting)}",
             fix,
             config.notifier.confirm_after,
@@ -85,7 +91,7 @@ def stalls(config: Config, survey: Survey, *, dispatch_is_down: bool) -> Iterato
 def _no_workers(config: Config, survey: Survey, *, is_holding_up_work: bool) -> Finding:
     settings = config.notifier
     queues = [queue for queue in survey.queues if queue.consumer not in survey.paused]
-    waiting = listed(f"{counted(queue.due, 'job', more=queue.more)} of {queue.consumer}" for queue in queues)
+    waiting = listed(f"{at_least(queue.due, 'job', queue.more)} of {queue.consumer}" for queue in queues)
     return Finding(
         Kind.WORKERS,
         "No worker is running",
@@ -100,11 +106,7 @@ def _no_workers(config: Config, survey: Survey, *, is_holding_up_work: bool) -> 
 def _cause(config: Config, survey: Survey, queue: Queue) -> tuple[str, str, bool]:
     """Why a queue stands still, what to do, and whether that is only a guess."""
     name = queue.consumer
-    slots = sum(
-        process.details.get("consumers", {}).get(name, {}).get("slots", 0)
-        for process in survey.processes
-        if process.role == "work" and not process.details.get("draining")
-    )
+    slots = Capacity(config, survey.processes, {}, {}).slots(name).total
     settings = config.consumers.get(name)
     if not slots and not settings:
         fix = f"Put [consumers.{name}] back, or drop its jobs:\n  gateway cancel --consumer {name} --status waiting"
@@ -115,7 +117,7 @@ def _cause(config: Config, survey: Survey, queue: Queue) -> tuple[str, str, bool
     if running and queue.running >= slots:
         busy = f"all {slots} slots are" if slots > 1 else "its only slot is"
         in_the_slots = f"In the slots: {event_names(job[:2] for job in running)}"
-        look = show_command(running[0].source, running[0].event_id, name)
+        look = show_command(*running[0][:2], f"--consumer {name} --status running")
         if any(job.has_waiting_child for job in running):
             cause = f"{busy} busy with no progress, waiting on their own queue"
             advice = "These jobs emitted events that need the same slots, so neither can finish."
@@ -134,14 +136,21 @@ def _cause(config: Config, survey: Survey, queue: Queue) -> tuple[str, str, bool
 
 def _blocked_keys(config: Config, blocked: BlockedKeys, *, muted: bool) -> Finding:
     name, (source, event_id) = blocked.consumer, blocked.holder
-    doing = "is still running" if blocked.state == "running" else "keeps failing" if blocked.failing else "snoozes"
+    doing = (
+        "is still running"
+        if blocked.state == "running"
+        else "keeps failing"
+        if blocked.failing
+        else "snoozes"
+    )
+    look = show_command(source, event_id, f"--consumer {name} --unfinished")
     cancel = f"gateway cancel --consumer {name} --source {source} --id {typed(event_id) or '…'}"
     return Finding(
         Kind.BLOCKED,
         f"{name} has a blocked key",
         f"Jobs are held up on {counted(blocked.keys, 'key')}, behind an earlier job that does not end.\n"
         f"The oldest is {event_names([blocked.holder])}, which started {span(blocked.held_for)} ago and {doing}.",
-        f"See why:\n  {show_command(source, event_id, name)}\nOr give it up, and the next one runs:\n  {cancel}",
+        f"See why:\n  {look}\nOr give it up, and the next one runs:\n  {cancel}",
         config.notifier.confirm_after,
         subject=name,
         affected=blocked.keys,

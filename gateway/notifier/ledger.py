@@ -44,7 +44,8 @@ class Ledger:
                     await self.turn.describe(case.id, finding.account, None)
             elif case.kind in kinds and not key.startswith(undecided):
                 await self._clear(case)
-        await self._confirm(kinds, [f for key, f in found.items() if key not in cases and not f.muted])
+        new = [finding for key, finding in found.items() if key not in cases and not finding.muted]
+        await self._confirm(kinds, new, undecided)
         cases = await self.cases()
         for key, case in cases.items():
             if key in found and not found[key].muted:
@@ -73,7 +74,9 @@ class Ledger:
         await self.turn.queue(self._channels(case), case.id, *message)
         log.info(message.subject, incident=case.id)
 
-    async def _confirm(self, kinds: Collection[Kind], findings: list[Finding]) -> None:
+    async def _confirm(
+        self, kinds: Collection[Kind], findings: list[Finding], undecided: tuple[str, ...]
+    ) -> None:
         suspicions = await self.turn.suspicions()
         unconfirmed = set()
         for finding in findings:
@@ -84,6 +87,8 @@ class Ledger:
                 unconfirmed.add(finding.key)
         ours = tuple(key_of(kind)[:-1] for kind in kinds)
         cleared = [key for key in suspicions if key.startswith(ours) and key not in unconfirmed]
+        judged = {finding.key for finding in findings}
+        cleared = [key for key in cleared if key in judged or not key.startswith(undecided)]
         await self.turn.change_suspicions(unconfirmed - suspicions.keys(), cleared)
 
     async def _clear(self, case: Case) -> None:

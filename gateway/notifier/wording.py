@@ -6,9 +6,13 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from gateway.errors import GatewayError
 from gateway.notifier.findings import Kind
+from gateway.redaction import Redactor
+from gateway.store.incidents import Incident
 from gateway.store.ledger import Account, Case
 from gateway.text import printable, span
+from gateway.views.words import counted
 
 _LONGEST_ID = 120
 _RESOLUTIONS = {
@@ -34,8 +38,13 @@ class Message(NamedTuple):
     body: str
 
 
-def counted(number: int, noun: str, *, more: bool = False) -> str:
-    return f"{'at least ' * more}{number:,} {noun}{'s' * (number != 1)}"
+def at_least(number: int, noun: str, may_be_more: bool = True) -> str:
+    return "at least " * may_be_more + counted(number, noun)
+
+
+def problem_of(error: Exception, redact: Redactor) -> str:
+    text = str(error) if isinstance(error, GatewayError) else f"{type(error).__name__}: {error}"
+    return printable(redact(text), 300)
 
 
 def listed(names: Iterable[str], most: int = 10) -> str:
@@ -56,17 +65,18 @@ def typed(text: str) -> str | None:
     return shlex.quote(text) if printable(text, _LONGEST_ID) == text else None
 
 
-def show_command(source: str, event_id: str, consumer: str) -> str:
+def show_command(source: str, event_id: str, filters: str) -> str:
+    """`filters` find the event where its id cannot be typed."""
     if word := typed(event_id):
         return f"gateway show {'-- ' * event_id.startswith('-')}{source} {word}"
-    return f"gateway events --consumer {consumer} --unfinished"
+    return f"gateway events {filters}"
 
 
 def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def explain(account: Account) -> str:
+def explain(account: Account | Incident) -> str:
     return paragraphs(account.detail + (f"\nError: {account.error}" if account.error else ""), account.fix)
 
 
@@ -99,6 +109,16 @@ def digest(messages: Sequence[Message]) -> Message:
         return messages[0]
     parts = (f"{number}. {subject}\n\n{body}" for number, (subject, body) in enumerate(messages, 1))
     return Message(f"{messages[0].subject}, and {len(messages) - 1} more", "\n\n\n".join(parts))
+
+
+def headline(incident: Incident, timezone: str) -> str:
+    state = "resolved" if incident.resolved_at else "escalated" if incident.escalated_at else "open"
+    return f"{incident.id:>4}  {state:<9}  {clock(incident.opened_at, timezone)}  {incident.title}"
+
+
+def story(incident: Incident, timezone: str) -> str:
+    journal = (f"{clock(e.at, timezone)}  r{e.revision}  {e.kind:<11}  {e.text}" for e in incident.journal)
+    return paragraphs(headline(incident, timezone).lstrip(), explain(incident), "\n".join(journal))
 
 
 def _foot(case: Case, timezone: str) -> str:

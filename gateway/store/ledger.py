@@ -68,7 +68,9 @@ class Turn:
             await self.session.fetch("change_suspicions", list(raised), list(cleared), self.now)
 
     async def open(self, key: str, kind: str, subject: str, account: Account, began_at: datetime) -> int:
-        return int(await self.session.value("open_incident", key, kind, subject, *account, began_at, self.now))
+        return int(
+            await self.session.value("open_incident", key, kind, subject, *account, began_at, self.now)
+        )
 
     async def describe(self, incident: int, account: Account, clear_since: datetime | None) -> None:
         await self.session.fetch("describe_incident", incident, *account, clear_since)
@@ -86,7 +88,9 @@ class Turn:
         if_revision: int | None = None,
     ) -> int | None:
         """Add to the journal. Returns the revision afterwards, or None if it was not `if_revision` before."""
-        revision: int | None = await self.session.value("write_journal", incident, kind, text, at, if_revision)
+        revision: int | None = await self.session.value(
+            "write_journal", incident, kind, text, at, if_revision
+        )
         return revision
 
     async def queue(self, channels: Collection[str], incident: int | None, subject: str, body: str) -> None:

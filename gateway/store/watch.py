@@ -1,13 +1,13 @@
 """One look at the whole gateway, at a cost that does not grow with what is stored or waiting."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import NamedTuple
 
-import orjson
-
+from gateway.store import overview
 from gateway.store.database import Session
+from gateway.store.overview import LiveProcess, Pass
 
-ALIVE_FOR = 10.0  # seconds after a process's last sign of life
 GROUPS_PER_CONSUMER = 50
 SERIOUS_AFTER = 3  # attempts
 _FAILURES_COUNTED = 20_000
@@ -15,18 +15,6 @@ _DUE_COUNTED = 1000
 _KEYS_TRIED = 500
 
 EventName = Sequence[str]  # the source and the sender's id
-
-
-class LiveProcess(NamedTuple):
-    role: str
-    host: str
-    config_digest: str
-    details: dict[str, Any]
-
-
-class Sweep(NamedTuple):
-    age: float
-    once: bool
 
 
 class SourceTraffic(NamedTuple):
@@ -81,8 +69,9 @@ class BrokenChannel(NamedTuple):
 
 
 class Survey(NamedTuple):
+    now: datetime
     processes: list[LiveProcess]
-    sweep: Sweep | None
+    sweep: Pass | None
     paused: set[str]
     sources: list[SourceTraffic]
     failures: list[FailureGroup]  # one more than GROUPS_PER_CONSUMER where a consumer has too many
@@ -100,9 +89,10 @@ async def survey(
     failures = await fetch("watch_failures", GROUPS_PER_CONSUMER + 1, _FAILURES_COUNTED, SERIOUS_AFTER)
     blocked = await fetch("watch_keys", stalled_after, _KEYS_TRIED, list(consumers))
     return Survey(
-        await live_processes(session),
-        await last_sweep(session),
-        await paused_consumers(session),
+        await session.value("watch_clock"),
+        await overview.live_processes(session),
+        (await overview.passes(session)).get("sweep"),
+        set(await overview.pauses(session)),
         [SourceTraffic(*row) for row in await fetch("watch_sources", list(sources))],
         [FailureGroup(*row) for row in failures],
         queues,
@@ -114,16 +104,3 @@ async def survey(
         [BlockedKeys(*row) for row in blocked],
         [BrokenChannel(*row) for row in await fetch("watch_channels")],
     )
-
-
-async def live_processes(session: Session) -> list[LiveProcess]:
-    rows = await session.fetch("watch_processes", ALIVE_FOR)
-    return [LiveProcess(role, host, digest, orjson.loads(details)) for role, host, digest, details in rows]
-
-
-async def last_sweep(session: Session) -> Sweep | None:
-    return next((Sweep(*row) for row in await session.fetch("watch_sweeper")), None)
-
-
-async def paused_consumers(session: Session) -> set[str]:
-    return {row["consumer"] for row in await session.fetch("watch_pauses")}

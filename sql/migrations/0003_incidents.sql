@@ -61,7 +61,8 @@ CREATE TABLE gateway.monitors (
     problem         text,               -- null if the latest check passed
     action_at       timestamptz,        -- when the planned action is due
     action_revision integer,            -- the revision of the incident that it was planned at
-    verify_at       timestamptz         -- when the check will judge the latest action
+    verify_at       timestamptz,        -- when the check will judge the latest action
+    given_up_on     bigint              -- the incident in which a limit has ended the actions
 );
 
 -- Each scheduled report, also one that had nothing to say.

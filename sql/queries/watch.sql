@@ -1,16 +1,8 @@
 -- What the notifier looks at on each pass. Jobs are reached through the partial indexes and counted only
 -- up to a limit, so that a pass costs the same however much is stored or waiting.
 
--- name: watch_processes
-SELECT role, host, config_digest, details::text FROM gateway.processes
-WHERE seen_at > now() - make_interval(secs => $1) ORDER BY role, host;
-
--- name: watch_sweeper
-SELECT date_part('epoch', now() - finished_at) AS age, details @> '{"once": true}' AS once
-FROM gateway.passes WHERE name = 'sweep';
-
--- name: watch_pauses
-SELECT consumer FROM gateway.pauses;
+-- name: watch_clock
+SELECT clock_timestamp();
 
 -- name: watch_sources
 -- For each source in $1: the time since a request last passed, and the refusals since that are the
