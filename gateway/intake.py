@@ -55,7 +55,7 @@ class Source:
         public_headers, public_query = self.sender.public(request)
         headers = orjson.dumps(public_headers).decode()
         query = payloads.dumps(public_query) if public_query else None
-        envelope = uuid4().hex if delivery.batch and delivery.items else None
+        envelope = uuid4().hex if delivery.batch else None
         rows, generated = [], 0
         size = len(request.body) if envelope else 0
         for sent_id, dedupe, sent_type, scope, place in delivery.items:
@@ -85,7 +85,9 @@ class Source:
                     self._router.route(name, type, scope),
                 )
             )
-        nonce = delivery.nonce and NewNonce(_dedupe_key(name, delivery.nonce.token.hex()), *delivery.nonce[1:])
+        nonce = delivery.nonce and NewNonce(
+            _dedupe_key(name, delivery.nonce.token.hex()), *delivery.nonce[1:]
+        )
         return Parcel(rows, size, request.body if envelope else None, nonce, self._wants_result, generated)
 
 
@@ -123,12 +125,20 @@ class Receipt(NamedTuple):
     keys: set[str]  # order keys that new jobs queue for, which the caller admits after the commit
 
 
-async def take_in(db: Database | Session, parcels: Sequence[Parcel], *, will_publish: bool = False) -> Receipt:
+async def take_in(
+    db: Database | Session,
+    parcels: Sequence[Parcel],
+    *,
+    will_publish: bool = False,
+    count_duplicates: bool = True,
+) -> Receipt:
     """Store the parcels. A crash after this commit leaves jobs that workers or the sweeper find in Postgres."""
     nonces = [parcel.nonce for parcel in parcels if parcel.nonce]
     reused = await events.reused_nonces(db, nonces) if nonces else set()
     authentic = [parcel for parcel in parcels if parcel.nonce not in reused] if reused else parcels
-    results = iter(await events.store(db, authentic, will_publish=will_publish))
+    results = iter(
+        await events.store(db, authentic, will_publish=will_publish, count_duplicates=count_duplicates)
+    )
     receipt = Receipt([], [], set())
     for parcel in parcels:
         if parcel.nonce in reused:
@@ -156,9 +166,11 @@ async def take_in(db: Database | Session, parcels: Sequence[Parcel], *, will_pub
     return receipt
 
 
-async def take_in_and_admit(db: Database, parcels: Sequence[Parcel]) -> Receipt:
+async def take_in_and_admit(
+    db: Database, parcels: Sequence[Parcel], *, count_duplicates: bool = True
+) -> Receipt:
     """For callers that do not publish. A crash between the two commits leaves free keys for the sweeper."""
-    receipt = await take_in(db, parcels)
+    receipt = await take_in(db, parcels, count_duplicates=count_duplicates)
     if receipt.keys:
         receipt.ready.extend(await jobs.admit(db, receipt.keys, will_publish=False))
     return receipt

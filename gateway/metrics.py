@@ -44,7 +44,9 @@ SWEPT = Counter("gateway_swept", "What was reclaimed, published, admitted, unspi
 # Any role
 PUBLISHED = Counter("gateway_published_messages", "Job messages that RabbitMQ confirmed")
 DEPENDENCY_UP = Gauge("gateway_dependency_up", "1 while postgres or rabbitmq answers", ["dependency"])
-LAST_PASS = Gauge("gateway_last_pass_timestamp_seconds", "When sweep or notify last had a good pass", ["name"])
+LAST_PASS = Gauge(
+    "gateway_last_pass_timestamp_seconds", "When sweep or notify last had a good pass", ["name"]
+)
 
 # `labels` takes a lock and builds a key, which shows at thousands of calls a second.
 event_counter = cache(EVENTS.labels)

@@ -37,7 +37,9 @@ def done(claim: Claim, result: str | None) -> Outcome:
     return Outcome(claim.event, claim.consumer, claim.number, "done", "done", True, 0.0, 0, result)
 
 
-def errored(claim: Claim, settings: ConsumerSettings, failure: Failure, ending: Ending = Ending.ERROR) -> Outcome:
+def errored(
+    claim: Claim, settings: ConsumerSettings, failure: Failure, ending: Ending = Ending.ERROR
+) -> Outcome:
     """Retry with backoff, or fail."""
     attempt = claim.attempts + 1
     if ending is Ending.GAVE_UP or attempt >= settings.max_attempts or claim.age >= settings.deadline:
@@ -50,7 +52,9 @@ def errored(claim: Claim, settings: ConsumerSettings, failure: Failure, ending: 
 
 def snoozed(claim: Claim, settings: ConsumerSettings, seconds: float, step: str) -> Outcome:
     if claim.age + seconds > settings.deadline:
-        message = f"Snoozing for {span(min(seconds, 1e12))} would pass the deadline of {span(settings.deadline)}"
+        message = (
+            f"Snoozing for {span(min(seconds, 1e12))} would pass the deadline of {span(settings.deadline)}"
+        )
         return _outcome(claim, Ending.SNOOZED, "failed", failure=Failure(step, "DeadlineExceeded", message))
     return _outcome(claim, Ending.SNOOZED, "waiting")._replace(delay=seconds)
 
@@ -91,5 +95,7 @@ def count(outcome: Outcome) -> None:
     """For an outcome that has been recorded."""
     word = outcome.state
     if word == "waiting":
-        word = "retried" if outcome.spends_attempt else "snoozed" if outcome.ending == "snoozed" else "released"
+        word = (
+            "retried" if outcome.spends_attempt else "snoozed" if outcome.ending == "snoozed" else "released"
+        )
     metrics.job_counter(outcome.consumer, word).inc()

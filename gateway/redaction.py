@@ -17,7 +17,9 @@ HIDDEN = "[hidden]"
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._secrets = sorted({secret for secret in secrets if len(secret) >= _SHORTEST}, key=len, reverse=True)
+        self._secrets = sorted(
+            {secret for secret in secrets if len(secret) >= _SHORTEST}, key=len, reverse=True
+        )
 
     @classmethod
     def of(cls, *tables: Mapping[str, object]) -> Self:

@@ -41,7 +41,11 @@ class Subscription:
     """One consumer's queue. `on_reset` says that the broker has taken back all that it had delivered."""
 
     def __init__(
-        self, consumer: str, prefetch: int, on_message: Callable[[Message], None], on_reset: Callable[[], None]
+        self,
+        consumer: str,
+        prefetch: int,
+        on_message: Callable[[Message], None],
+        on_reset: Callable[[], None],
     ) -> None:
         self.consumer = consumer
         self.live = False

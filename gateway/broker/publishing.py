@@ -56,7 +56,9 @@ class Publisher:
         properties = spec.Basic.Properties(delivery_mode=2, message_id=str(number))
         self._unconfirmed[number] = time.monotonic()
         try:
-            await channel.basic_publish(body, routing_key=queue, properties=properties, mandatory=True, wait=False)
+            await channel.basic_publish(
+                body, routing_key=queue, properties=properties, mandatory=True, wait=False
+            )
         except (Exception, asyncio.CancelledError) as error:
             raised = unavailable(error)
             if isinstance(raised, Unavailable):

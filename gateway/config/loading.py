@@ -26,7 +26,13 @@ _ROLE_SPECIFIC = re.compile(
     r"|canary_secret|notifier|monitors"
 )
 # What the ingress needs of them: all but the keys for fetching missed events.
-TO_VERIFY = ("sources.*.secrets", "sources.*.verify_token", "sources.*.app_key", "sources.*.public_url", "canary_secret")
+TO_VERIFY = (
+    "sources.*.secrets",
+    "sources.*.verify_token",
+    "sources.*.app_key",
+    "sources.*.public_url",
+    "canary_secret",
+)
 
 
 class Config(FileSettings):
@@ -68,7 +74,12 @@ class Config(FileSettings):
         """The sources that the ingress listens for: those of the file, and the one for canaries."""
         if not self.canary_secret:
             return self.sources
-        canary = {"sender": "hmac", "secrets": [self.canary_secret], "header": "X-Signature", "dedupe_for": "1d"}
+        canary = {
+            "sender": "hmac",
+            "secrets": [self.canary_secret],
+            "header": "X-Signature",
+            "dedupe_for": "1d",
+        }
         canary |= {"id_from": "body.id", "type_from": "body.consumer", "return_result": True}  # type: ignore[dict-item]
         return self.sources | {CANARY: SourceSettings.model_validate(canary)}
 
@@ -86,12 +97,16 @@ def _error(path: Path, mistakes: Iterable[str]) -> ConfigError:
     return ConfigError("\n".join(f"{path}: {mistake}" for mistake in mistakes))
 
 
-def locate(path: Path | str | None = None, environ: Mapping[str, str] = os.environ) -> tuple[Path, Mapping[str, str]]:
+def locate(
+    path: Path | str | None = None, environ: Mapping[str, str] = os.environ
+) -> tuple[Path, Mapping[str, str]]:
     """The configuration file, and the environment with what `gateway dev` keeps beside it as defaults."""
     path = Path(path or environ.get("GATEWAY_CONFIG") or "gateway.toml")
     kept_by_dev = path.parent / ".gateway" / "env.json"
-    if "GATEWAY_DATABASE_URL" not in environ and os.access(kept_by_dev, os.R_OK):
-        environ = {**json.loads(kept_by_dev.read_bytes()), **environ}
+    if os.access(kept_by_dev, os.R_OK):
+        kept = json.loads(kept_by_dev.read_bytes())
+        if environ.get("GATEWAY_DATABASE_URL") in (None, kept.get("GATEWAY_DATABASE_URL")):
+            environ = {**kept, **environ}
     return path, environ
 
 
@@ -112,7 +127,9 @@ def load(
     try:
         written = tomllib.loads(path.read_text("utf-8-sig"))
     except FileNotFoundError:
-        raise _error(path, ["no such file. Run `gateway init` to write one, or set GATEWAY_CONFIG."]) from None
+        raise _error(
+            path, ["no such file. Run `gateway init` to write one, or set GATEWAY_CONFIG."]
+        ) from None
     except UnicodeDecodeError:
         raise _error(path, ["this file is not UTF-8. Save it as UTF-8."]) from None
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
@@ -131,7 +148,9 @@ def load(
     config._path = path
     config._environ = environ
     config._redact = Redactor.of(filled, environ)
-    config._digest = hashlib.sha256(json.dumps(written, sort_keys=True, default=str).encode()).hexdigest()[:12]
+    config._digest = hashlib.sha256(json.dumps(written, sort_keys=True, default=str).encode()).hexdigest()[
+        :12
+    ]
     return config
 
 
@@ -146,7 +165,9 @@ def _fill(value: Any, key: str, environ: Mapping[str, str], unset: list[tuple[st
         return environ.get(name) or default
 
     if isinstance(value, dict):
-        return {name: _fill(item, f"{key}.{name}".lstrip("."), environ, unset) for name, item in value.items()}
+        return {
+            name: _fill(item, f"{key}.{name}".lstrip("."), environ, unset) for name, item in value.items()
+        }
     if isinstance(value, list):
         return [_fill(item, key, environ, unset) for item in value]
     return _VARIABLE.sub(variable, value) if isinstance(value, str) else value

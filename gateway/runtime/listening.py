@@ -19,7 +19,9 @@ def listen(host: str, port: int, option: str = "--port") -> socket.socket:
         return socket.create_server((host, port), family=family, backlog=4096, dualstack_ipv6=host == "::")
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
-        raise ConfigError(f"Cannot listen on {host}:{port}: {reason}. Choose another with {option}.") from None
+        raise ConfigError(
+            f"Cannot listen on {host}:{port}: {reason}. Choose another with {option}."
+        ) from None
 
 
 @contextmanager

@@ -41,7 +41,9 @@ def configure(role: str, redact: Redactor) -> None:
 
     render: Any = structlog.processors.JSONRenderer(json.dumps)
     if on_terminal:
-        render = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback, sort_keys=False)
+        render = structlog.dev.ConsoleRenderer(
+            exception_formatter=structlog.dev.plain_traceback, sort_keys=False
+        )
     handler = logging.StreamHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(

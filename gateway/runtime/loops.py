@@ -15,7 +15,9 @@ async def pause(seconds: float, unless: asyncio.Event) -> None:
             await unless.wait()
 
 
-async def repeat(one_pass: Callable[[], Awaitable[object]], interval: float, stop: asyncio.Event | None = None) -> None:
+async def repeat(
+    one_pass: Callable[[], Awaitable[object]], interval: float, stop: asyncio.Event | None = None
+) -> None:
     """Run a pass every `interval`, or at once after one that returns True because it left work undone."""
     stop = stop or asyncio.Event()
     while not stop.is_set():

@@ -39,13 +39,16 @@ class Role:
         self.stopping = asyncio.Event()  # set by the first SIGTERM or SIGINT
         self.hurrying = asyncio.Event()  # set by the second
         self.postgres = Outage("Postgres")  # as the latest sign of life found it
+        self.awaits_listener = name in ("serve", "console")
         self.readiness: Probe = lambda: "starting"
         self.liveness: Probe = lambda: None
         self.details: Callable[[], Mapping[str, object]] = dict  # shown beside the process in the views
         self._recorded: dict[tuple[str, str], tuple[float, float]] = {}
 
     def not_ready(self) -> str | None:
-        problem = "stopping" if self.stopping.is_set() else self.readiness()
+        if self.stopping.is_set():
+            return "stopping"
+        problem = "not listening yet" if self.awaits_listener else self.readiness()
         return problem and self.config.redact(problem)
 
     def stop(self) -> None:
@@ -106,7 +109,9 @@ async def _stay_present(role: Role, stop: asyncio.Event) -> None:
 
 
 @asynccontextmanager
-async def aside(name: str, main: Callable[[asyncio.Event], Awaitable[None]]) -> AsyncIterator[threading.Thread]:
+async def aside(
+    name: str, main: Callable[[asyncio.Event], Awaitable[None]]
+) -> AsyncIterator[threading.Thread]:
     """Run `main(stop)` on an event loop of its own, which goes on when a handler blocks the main one."""
     loop, stop = uvloop.new_event_loop(), asyncio.Event()
     thread = threading.Thread(target=lambda: loop.run_until_complete(main(stop)), name=name, daemon=True)

@@ -34,7 +34,10 @@ class _Connection(HttpToolsProtocol):
             self.send_400_response(_HEAD_TOO_LARGE)
 
     def on_headers_complete(self) -> None:
-        if self._head_bytes > MAX_HEAD and len(self.url) + sum(map(len, map(b"".join, self.headers))) > MAX_HEAD:
+        if (
+            self._head_bytes > MAX_HEAD
+            and len(self.url) + sum(map(len, map(b"".join, self.headers))) > MAX_HEAD
+        ):
             self.send_400_response(_HEAD_TOO_LARGE)
             raise ValueError(_HEAD_TOO_LARGE)
         self._head_bytes = 0
@@ -107,6 +110,7 @@ async def serve(role: Role, app: ASGIApp, host: str, port: int, *, linger: float
                     connection.transport.abort()
 
     with listen(host, port) as listener:
+        role.awaits_listener = False
         log.info(f"Listening on http://{host}:{port}")
         async with background(follow_signals(), cut_off_slow_clients()):
             await server.serve([listener])

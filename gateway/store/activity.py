@@ -33,7 +33,10 @@ class Backlog(NamedTuple):
 
 
 async def record_presence(
-    db: Database, process: Process, details: Mapping[str, object], tallies: Sequence[tuple[str, str, int, float]]
+    db: Database,
+    process: Process,
+    details: Mapping[str, object],
+    tallies: Sequence[tuple[str, str, int, float]],
 ) -> None:
     await db.fetch("record_presence", *process, orjson.dumps(details).decode(), *columns(tallies, 4))
 

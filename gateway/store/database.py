@@ -85,9 +85,12 @@ class Database:
         except Exception as error:
             if not is_outage(error):
                 raise
-            # The idle connections lead to the same server, and each would take a deadline to find out.
-            await self._pool.expire_connections()
+            await self.distrust_idle_connections()
             raise unavailable(error) from error
+
+    async def distrust_idle_connections(self) -> None:
+        """They lead to the server that just failed, and each would take a deadline to find that out."""
+        await self._pool.expire_connections()
 
     @asynccontextmanager
     async def transaction(self, timeout: float = TIMEOUT) -> AsyncIterator[Session]:

@@ -13,7 +13,9 @@ def columns(rows: Sequence[Sequence[object]], width: int) -> list[Sequence[objec
     return list(zip(*rows, strict=True))[:width] if rows else [()] * width
 
 
-async def store(db: Database | Session, parcels: Sequence[Parcel], *, will_publish: bool) -> list[int | Duplicate]:
+async def store(
+    db: Database | Session, parcels: Sequence[Parcel], *, will_publish: bool, count_duplicates: bool
+) -> list[int | Duplicate]:
     """For each event of the parcels in turn: its new row's id, or the stored event that it repeats."""
     events = [event for parcel in parcels for event in parcel.events]
     envelopes = [(p.events[0].envelope, p.envelope) for p in parcels if p.envelope is not None]
@@ -26,9 +28,11 @@ async def store(db: Database | Session, parcels: Sequence[Parcel], *, will_publi
             if results[position] is None
         ]
         for position, conflict, status, consumers, values in await db.fetch(
-            "count_duplicates", *columns(repeats, 5)
+            "count_duplicates", *columns(repeats, 5), count_duplicates
         ):
-            results[position] = Duplicate(status, conflict, dict(zip(consumers or (), values or (), strict=True)))
+            results[position] = Duplicate(
+                status, conflict, dict(zip(consumers or (), values or (), strict=True))
+            )
         # What is left met a key that had expired, so it is new after all.
         if left := [position for position, *_ in repeats if results[position] is None]:
             ids = await _insert(db, [events[position] for position in left], envelopes, will_publish)
@@ -42,7 +46,11 @@ async def _insert(
 ) -> list[int | Duplicate | None]:
     jobs = [(position, *job) for position, event in enumerate(events, 1) for job in event.jobs]
     ids: list[int | Duplicate | None] = await db.value(
-        "insert_events", *columns(events, _EVENT_COLUMNS), *columns(jobs, 5), *columns(envelopes, 2), will_publish
+        "insert_events",
+        *columns(events, _EVENT_COLUMNS),
+        *columns(jobs, 5),
+        *columns(envelopes, 2),
+        will_publish,
     )
     return ids
 

@@ -96,7 +96,9 @@ async def admit(db: Database, keys: Collection[OrderKey], *, will_publish: bool)
             continue  # Someone else admitted another job on one of the keys, as the next try will see.
 
 
-async def renew(db: Database, leases: Sequence[tuple[int, str, int, float]], timeout: float) -> dict[ClaimId, bool]:
+async def renew(
+    db: Database, leases: Sequence[tuple[int, str, int, float]], timeout: float
+) -> dict[ClaimId, bool]:
     """Returns the claims that must stop: true if it is no longer current, false if it is being cancelled."""
     rows = await db.fetch("renew_leases", *columns(leases, 4), timeout=timeout)
     return {(event, consumer, number): lost for event, consumer, number, lost in rows}

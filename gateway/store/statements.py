@@ -6,7 +6,11 @@ from importlib.resources import files
 
 def _read(folder: str) -> dict[str, str]:
     found = sorted((files("gateway.sql") / folder).iterdir(), key=lambda file: file.name)
-    return {file.name.removesuffix(".sql"): file.read_text("utf-8") for file in found if file.name.endswith(".sql")}
+    return {
+        file.name.removesuffix(".sql"): file.read_text("utf-8")
+        for file in found
+        if file.name.endswith(".sql")
+    }
 
 
 def _named_queries() -> dict[str, str]:

@@ -21,12 +21,18 @@ async def consumers_with_expired_claims(db: Database) -> list[str]:
     return [row["consumer"] for row in await db.fetch("consumers_with_expired_claims")]
 
 
+async def paused_consumers(db: Database) -> set[str]:
+    return {row["consumer"] for row in await db.fetch("names_of_paused_consumers")}
+
+
 async def reclaim(
-    db: Database, decide: Callable[[Claim], Outcome], *, spared: Collection[str], limit: int
+    db: Database, decide: Callable[[Claim], Outcome], *, consumers: Collection[str], limit: int
 ) -> list[Outcome]:
     """End expired claims as `decide` says. The row locks keep a late renewal or finish from being undone."""
     async with db.transaction() as session:
-        outcomes = [decide(Claim(*row)) for row in await session.fetch("lock_expired_claims", list(spared), limit)]
+        outcomes = [
+            decide(Claim(*row)) for row in await session.fetch("lock_expired_claims", list(consumers), limit)
+        ]
         if outcomes:
             await jobs.finish(session, outcomes)
     return outcomes
@@ -37,7 +43,9 @@ async def survey_publishing(db: Database, consumers: list[str], grace: float) ->
     return [(row[0], row[1], row[2]) for row in await db.fetch("survey_publishing", consumers, grace)]
 
 
-async def forget_lost_messages(db: Database, consumer: str, grace: float, *, queue_is_empty: bool, limit: int) -> None:
+async def forget_lost_messages(
+    db: Database, consumer: str, grace: float, *, queue_is_empty: bool, limit: int
+) -> None:
     await db.fetch("forget_lost_messages", consumer, grace, queue_is_empty, limit)
 
 
@@ -49,7 +57,9 @@ async def keys_with_a_queue(db: Database, after: UUID, limit: int) -> list[UUID]
     return list(await db.value("keys_with_a_queue", after, limit))
 
 
-async def prune(db: Database, after: PruneCursor, retention: float, limit: int) -> tuple[int, PruneCursor | None]:
+async def prune(
+    db: Database, after: PruneCursor, retention: float, limit: int
+) -> tuple[int, PruneCursor | None]:
     """Prune among the next `limit` old events. Returns how many went, and where to go on if more are left."""
     async with db.transaction(30) as session:
         old = await session.fetch("lock_old_events", *after, retention, limit)

@@ -44,7 +44,8 @@ SELECT ARRAY(SELECT CASE WHEN id IN (SELECT id FROM inserted) THEN id END FROM u
 -- because the insert cannot see a winner that committed while it waited. A key past its time is
 -- released and gets no row, so that the caller inserts again.
 WITH found AS MATERIALIZED (
-    SELECT new.position, stored.id, stored.pruned, stored.checksum <> new.checksum AS conflict,
+    SELECT new.position, stored.id, stored.pruned,
+           stored.checksum <> new.checksum AND stored.origin <> 'backfill' AS conflict,  -- An API lays JSON out its own way.
            stored.dedupe_until < now() AS expired, new.wants_result
     FROM unnest($1::int[], $2::bigint[], $3::bytea[], $4::bigint[], $5::boolean[])
          AS new (position, id_hash, dedupe_key, checksum, wants_result)
@@ -54,7 +55,7 @@ WITH found AS MATERIALIZED (
 ), counted AS (
     INSERT INTO gateway.duplicates AS earlier (event, count, conflicts, times)
     SELECT id, count(*), count(*) FILTER (WHERE conflict), (array_agg(now()))[:10]
-    FROM found WHERE NOT expired AND NOT pruned GROUP BY id ORDER BY id
+    FROM found WHERE $6 AND NOT expired AND NOT pruned GROUP BY id ORDER BY id
     ON CONFLICT (event) DO UPDATE
     SET count = earlier.count + excluded.count, conflicts = earlier.conflicts + excluded.conflicts,
         times = (excluded.times || earlier.times)[:10]

@@ -2,14 +2,17 @@
 SELECT date_part('epoch', now() - pg_postmaster_start_time());
 
 -- name: lock_expired_claims
--- Claims whose lease ran out, except those of the consumers in $1. A row locked by its transaction is skipped.
+-- Claims whose lease ran out, of the consumers in $1. A row locked by its transaction is skipped.
 SELECT event, consumer, claim, run, attempts, lost_claims, date_part('epoch', now() - started_at) AS age
 FROM gateway.jobs
-WHERE lease_until < now() AND consumer <> ALL ($1::text[])
+WHERE lease_until < now() AND consumer = ANY ($1::text[])
 ORDER BY lease_until LIMIT $2 FOR UPDATE SKIP LOCKED;
 
 -- name: consumers_with_expired_claims
 SELECT DISTINCT consumer FROM gateway.jobs WHERE lease_until < now();
+
+-- name: names_of_paused_consumers
+SELECT consumer FROM gateway.pauses;
 
 -- name: survey_publishing
 -- For each consumer in $1 that is not paused: whether it has due jobs that nobody has undertaken to
