@@ -46,7 +46,8 @@ _CREATE_TABLE = """
     )
 """
 _INSERT = """
-    INSERT INTO gateway.orders AS earlier (source, store, order_id, event_id, number, email, total, currency, summary)
+    INSERT INTO gateway.orders AS earlier
+           (source, store, order_id, event_id, number, email, total, currency, summary)
     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
     ON CONFLICT (source, store, order_id) DO UPDATE SET summary = excluded.summary
     WHERE earlier.event_id = excluded.event_id

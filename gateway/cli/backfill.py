@@ -24,7 +24,7 @@ def backfill(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Fetch a Stripe source's events, and take in those that never arrived. Safe to repeat."""
+    """Fetch the events that Stripe never delivered. Safe to repeat."""
     import asyncio
     import json
     from datetime import UTC, datetime

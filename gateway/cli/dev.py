@@ -11,7 +11,7 @@ from gateway.cli.app import PORT, app
 @app.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
 def init(folder: Path) -> None:
-    """Write a starter project: a configuration, a handler and its tests."""
+    """Write a starter project. It has a configuration, a handler and its tests."""
     from gateway.dev.project import write_starter
 
     for path in write_starter(folder):
@@ -26,7 +26,7 @@ def init(folder: Path) -> None:
 @click.option("--no-rabbitmq", is_flag=True, help="Start no private RabbitMQ. Postgres alone is enough.")
 @click.option("--no-demo", is_flag=True, help="Do not send the sample order.")
 def dev(port: int, console_port: int | None, no_rabbitmq: bool, no_demo: bool) -> None:
-    """Run every role on this machine, and restart them when you save a change.
+    """Run everything on this machine. Saved changes apply at once.
 
     Unless GATEWAY_DATABASE_URL is set, it runs a private Postgres and RabbitMQ, and installs them if they
     are missing. Their data is kept in .gateway/ beside the configuration.

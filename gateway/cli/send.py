@@ -27,7 +27,7 @@ def send(
     times: int,
     url: str | None,
 ) -> None:
-    """Post a sample event, or FILE (- for standard input), signed as SOURCE's sender would."""
+    """Post a correctly signed sample or file. FILE may be - for standard input."""
     import asyncio
 
     from gateway.config import load

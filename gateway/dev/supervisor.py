@@ -162,7 +162,7 @@ class Supervisor:
         self._start(roles)
 
     async def _stop(self, roles: Sequence[RoleProcess], *, patient: bool) -> None:
-        """With patience, running jobs may finish until the next Ctrl-C. Otherwise they go back to the queue."""
+        """With patience, running jobs may finish until the next Ctrl-C. Otherwise they are handed back."""
 
         async def wait(seconds: float, *, or_second_signal: bool = False) -> bool:
             deadline = time.monotonic() + seconds

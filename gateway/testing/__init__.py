@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture(scope="session")
 def gateway_postgres(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
-    """The URL of a Postgres on which databases may be created: GATEWAY_TEST_DATABASE_URL, or a private one."""
+    """A Postgres on which databases may be created: GATEWAY_TEST_DATABASE_URL, or a private one."""
     if url := os.environ.get("GATEWAY_TEST_DATABASE_URL"):
         yield url
         return
@@ -33,7 +33,7 @@ def gateway_postgres(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 
 @pytest.fixture
 def gateway_config(request: pytest.FixtureRequest) -> Path:
-    """The configuration to test: GATEWAY_CONFIG, or the nearest gateway.toml at or above the test's folder."""
+    """The file to test: GATEWAY_CONFIG, or the nearest gateway.toml at or above the test's folder."""
     found = (file for folder in request.path.parents if (file := folder / "gateway.toml").is_file())
     return Path(os.environ.get("GATEWAY_CONFIG") or next(found, "gateway.toml")).absolute()
 

@@ -68,7 +68,7 @@ class Delivery:
 
 
 class Kit:
-    """Its methods block, in sync and async tests alike. Each reads the configuration and the environment anew."""
+    """Its methods block, in async tests too. Each reads the configuration and the environment anew."""
 
     def __init__(self, database_url: str, path: Path, stack: ExitStack) -> None:
         self.database_url = database_url
@@ -104,7 +104,7 @@ class Kit:
         content_type: str = payloads.JSON,
         headers: Mapping[str, str] | None = None,
     ) -> Delivery:
-        """Sign, verify and store bytes, text, anything else as JSON, or the sender's sample. Nothing runs yet."""
+        """Sign, verify and store bytes, text, anything else as JSON, or a sample. Nothing runs yet."""
         config = self._config()
         if source not in config.sources:
             raise config.error(f"there is no [sources.{source}]. {choose_from(source, config.sources)}")

@@ -2,9 +2,9 @@ import base64
 import threading
 
 import pytest
+from gateway.consumers.forward import ForwardOptions
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from gateway.consumers.forward import ForwardOptions
 from gateway.dev import free_port
 from tests.support import Answer
 
@@ -69,9 +69,9 @@ def test_the_standard_webhooks_library_verifies_it(forwarding, http_server):
 
 def test_each_status_has_its_consequence(forwarding, http_server):
     gateway = forwarding()
-    expected = {status: ("done", 1) for status in (200, 202, 204)}
-    expected |= {status: ("failed", 3) for status in (404, 408, 500, 502, 503, 599)}
-    expected |= {status: ("failed", 1) for status in (301, 302, 307, 308, 400, 401, 403, 409, 410, 422)}
+    expected = dict.fromkeys((200, 202, 204), ("done", 1))
+    expected |= dict.fromkeys((404, 408, 500, 502, 503, 599), ("failed", 3))
+    expected |= dict.fromkeys((301, 302, 307, 308, 400, 401, 403, 409, 410, 422), ("failed", 1))
     http_server.answer(lambda request: Answer(request.json(), b"", {"Location": "/elsewhere"}))
     for status in expected:
         gateway.deliver("shop", status)

@@ -1,10 +1,10 @@
 from decimal import Decimal
 
 import pytest
-
-from gateway import Fail
 from gateway.consumers.order_formats import read_order
 from gateway.consumers.orders import OrderOptions
+
+from gateway import Fail
 from tests.support import Answer
 
 SHOPIFY = {

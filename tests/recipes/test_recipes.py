@@ -102,7 +102,7 @@ def test_own_database(recipe, gateway):
 DJANGO_PROJECT = {
     "mysite/settings.py": """
 INSTALLED_APPS = ["billing"]
-DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "site.db", "OPTIONS": {"timeout": 60}}}
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "site.db"}}
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 """,
     "billing/__init__.py": "",
