@@ -1,6 +1,6 @@
 """The `gateway` command. Its modules import the rest of the gateway only once a command runs."""
 
-from gateway.cli import backfill, dev, notify, roles, send  # noqa: F401  (each adds its commands)
+from gateway.cli import acting, backfill, dev, looking, notify, roles, send  # noqa: F401  (each adds its commands)
 from gateway.cli.app import app
 
 

@@ -1,4 +1,4 @@
-"""The transaction in which people's questions are asked."""
+"""The transaction in which people's selections are read and changed."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

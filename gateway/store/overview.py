@@ -41,6 +41,14 @@ class LiveProcess:
     seen_at: datetime
     details: dict[str, Any]
 
+    def doing(self) -> str:
+        """A worker's slots in use, by consumer."""
+        slots = [
+            f"{name} {use['running']}/{use['slots']}"
+            for name, use in self.details.get("consumers", {}).items()
+        ]
+        return ", ".join(slots + ["draining"] * bool(self.details.get("draining")))
+
 
 @dataclass(frozen=True)
 class Pass:

@@ -104,7 +104,7 @@ def _of_passes(passes: dict[str, Pass], now: datetime, config: Config) -> Iterat
 
 def _of_processes(processes: list[LiveProcess], sweep: Pass | None) -> Iterator[Finding]:
     if cut_off := sorted({process.role for process in processes if process.details.get("broker") == "down"}):
-        text = f"RabbitMQ does not answer {' and '.join(cut_off)}. Workers find their jobs in Postgres meanwhile."
+        text = f"RabbitMQ does not answer {' and '.join(cut_off)}. Jobs go through Postgres meanwhile."
         yield Finding("warning", "rabbitmq", text, "Run `gateway check` for the cause.")
     if sweep and sweep.details.get("spill"):
         text = f"{counted(sweep.details['spill'], 'request')} parked in RabbitMQ had not reached Postgres"
