@@ -58,19 +58,12 @@ def _print_dry_run(config: "Config", *, test: bool) -> None:
     from gateway.notifier.running import NOBODY_IS_TOLD
     from gateway.text import span
 
-    messages = [trial.TEST]
-    if not test:
-        messages = [
-            wording.Message(
-                f"{found.title} ({f'if it lasts {span(found.confirm_after)}' if found.confirm_after else 'at once'})",
-                wording.explain(found.account),
-            )
-            for found in asyncio.run(trial.dry_run(config))
-        ]
-    for subject, body in messages:
-        click.echo(f"== {subject}\n\n{body}\n")
-    if not messages:
-        click.echo("No check fails.")
+    findings = [] if test else asyncio.run(trial.dry_run(config))
+    for finding in findings:
+        when = f"if it lasts {span(finding.confirm_after)}" if finding.confirm_after else "at once"
+        click.echo(f"== {finding.title} (told {when})\n\n{wording.explain(finding.account)}\n")
+    if not findings:
+        click.echo("\n".join(trial.TEST) if test else "No check fails.")
     channels = ", ".join(config.notifier.channels)
     click.echo(f"Nothing was sent. Alerts go to: {channels}." if channels else NOBODY_IS_TOLD)
 

@@ -36,7 +36,7 @@ class Blindness:
         self._broker_lost_at = (self._broker_lost_at or now) if broker.problem else None
         if now - self._began_at < confirm_after:
             return
-        fix = "Bring Postgres back, and every role reconnects by itself. To test the connection:\n  gateway check"
+        fix = "Bring Postgres back, and every role reconnects by itself. To test it:\n  gateway check"
         title = "Postgres is unreachable"
         if not isinstance(error, Unavailable):
             title, effect = "The notifier cannot read Postgres", "Other problems go unnoticed meanwhile."
@@ -50,7 +50,7 @@ class Blindness:
         self._finding = Finding(Kind.POSTGRES, title, f"{problem}\n{effect}", fix, confirm_after)
 
     def ended_within(self, seconds: float) -> bool:
-        """One failed pass is no outage. If it were, a pass that fails now and then could mute checks for good."""
+        """One failed pass is no outage, or a pass that fails now and then would mute checks for good."""
         return time.monotonic() - self._last_seen_lasting < self._settings.interval + seconds
 
     def message_for(self, channel: str) -> Message | None:
@@ -62,8 +62,8 @@ class Blindness:
             if now - told[0] < repeat_after and not got_worse:
                 return None
         limits = (
-            f"This has lasted {span(now - self._began_at)}. Without Postgres, dedupe of alerts is unavailable: "
-            f"each notifier sends this from memory, at most every {span(repeat_after)}."
+            f"This has lasted {span(now - self._began_at)}. Without Postgres, dedupe of alerts is "
+            f"unavailable: each notifier sends this from memory, at most every {span(repeat_after)}."
         )
         return Message(self._finding.title, paragraphs(explain(self._finding.account), limits))
 
@@ -71,7 +71,7 @@ class Blindness:
         self._told[channel] = (time.monotonic(), message.subject)
 
     async def write_down(self, ledger: Ledger) -> None:
-        """Open the outage's incident after the fact, unless another notifier has. The pass then resolves it."""
+        """Open the incident after the fact, unless another notifier has. The pass then resolves it."""
         if not (self._finding and self._began_at):
             return
         turn, now = ledger.turn, time.monotonic()

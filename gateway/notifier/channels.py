@@ -73,7 +73,7 @@ def configured_channels(config: Config) -> list[Channel]:
 async def call(method: str, url: str, timeout: float, **request: Any) -> httpx2.Response:
     """One request whose answer must be a 2xx. The URL may be a secret, so errors name only its host."""
     try:
-        async with asyncio.timeout(timeout), outbound.client(None) as client:
+        async with asyncio.timeout(timeout), outbound.client(timeout) as client:
             response = await client.request(method, url, **request)
     except (httpx2.HTTPError, TimeoutError) as error:
         raise Undelivered(outbound.describe_failure(url, error)) from None

@@ -48,7 +48,7 @@ def _broker(config: Config, broker: BrokerState, *, sweeper_has_stopped: bool) -
             "RabbitMQ is unreachable",
             f"{broker.problem}\nNothing is lost: events are stored, and workers find their jobs in Postgres. "
             "But should Postgres fail too, senders would get 503.",
-            "Bring RabbitMQ back, and every role reconnects by itself. To test the connection:\n  gateway check",
+            "Bring RabbitMQ back, and every role reconnects by itself. To test it:\n  gateway check",
             settings.confirm_after,
         )
     elif broker.spill:
@@ -57,7 +57,7 @@ def _broker(config: Config, broker: BrokerState, *, sweeper_has_stopped: bool) -
             "The spill is not draining",
             f"RabbitMQ holds {counted(broker.spill, 'acknowledged request')} from a time when Postgres was "
             "away. Their jobs run only once the sweeper has stored them.",
-            "Do not purge the queue. Drain it by hand, which prints what is in the way:\n  gateway sweep --once",
+            "Do not purge the queue. Drain it by hand, to see what is in the way:\n  gateway sweep --once",
             max(settings.confirm_after, settings.stalled_after),
             affected=broker.spill,
             muted=broker.is_draining or sweeper_has_stopped,
@@ -99,9 +99,10 @@ def _sources(config: Config, survey: Survey) -> Iterator[Finding]:
                 Kind.REFUSED,
                 f"The source {name} is being refused",
                 f"Its last request passed {span(quiet_for or 0)} ago, and {at_least(refusals, 'request')} "
-                f"since did not. Refused events are not stored.\nThe latest answer: {printable(refusal or '', 300)}",
-                f"If the sender's secret has changed, add the new one to secrets in [sources.{name}] and restart "
-                "gateway serve. Then have the sender resend. To see the refusals:\n  gateway status",
+                f"since did not. Refused events are not stored.\n"
+                f"The latest answer: {printable(refusal or '', 300)}",
+                f"If the sender's secret has changed, add the new one to secrets in [sources.{name}] and "
+                "restart gateway serve. Then have the sender resend. The console lists the refusals.",
                 confirm_after,
                 subject=name,
                 affected=refusals,
@@ -139,7 +140,7 @@ def _drift(config: Config, survey: Survey) -> Iterator[Finding]:
         yield Finding(
             Kind.DRIFT,
             "Roles run different configurations",
-            f"{len(by_digest)} versions of the configuration are in use, so jobs may be missed or mishandled.{lines}",
+            f"{len(by_digest)} versions are in use, so jobs may be missed or mishandled.{lines}",
             "Restart the processes that have the old one. To see them:\n  gateway status",
             # Long enough for a rolling deployment.
             max(config.notifier.confirm_after, config.notifier.stalled_after),

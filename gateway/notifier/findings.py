@@ -24,7 +24,7 @@ class Kind(StrEnum):
 
 
 def key_of(kind: Kind, subject: str = "", *likeness: str) -> str:
-    """Each part ends in a tab, which no part holds, so a shorter key is a prefix of all that belong under it."""
+    """Each part ends in a tab, so a shorter key is a prefix of just those that belong under it."""
     return "".join(f"{part}\t" for part in (kind, subject, *likeness))
 
 

@@ -53,7 +53,7 @@ def _like_failures(config: Config, group: FailureGroup, paused: bool) -> Finding
         f"{at_least(total, 'job', group.more).capitalize()} of {consumer}: {', '.join(states)}.\n"
         f"Event{'s' * (total > 1)}: {event_names(group.examples)}{', …' * (total > len(group.examples))}",
         f"See what happened:\n  {show_command(source, event_id, like)}\n"
-        f"Once the cause is fixed, run what has failed for good again:\n  gateway retry {like} --status failed",
+        f"Once the cause is fixed, run the failed jobs again:\n  gateway retry {like} --status failed",
         confirm_after=0,  # A recorded failure is a fact, not a check that may have been unlucky.
         subject=consumer,
         likeness=(group.step, group.kind),
@@ -109,7 +109,8 @@ def _cause(config: Config, survey: Survey, queue: Queue) -> tuple[str, str, bool
     slots = Capacity(config, survey.processes, {}, {}).slots(name).total
     settings = config.consumers.get(name)
     if not slots and not settings:
-        fix = f"Put [consumers.{name}] back, or drop its jobs:\n  gateway cancel --consumer {name} --status waiting"
+        cancel = f"gateway cancel --consumer {name} --status waiting"
+        fix = f"Put [consumers.{name}] back, or drop its jobs:\n  {cancel}"
         return "it is no longer in the configuration", fix, False
     if not slots:
         return "no live worker runs it", f"Start one:\n  gateway work {name}", False
@@ -125,10 +126,10 @@ def _cause(config: Config, survey: Survey, queue: Queue) -> tuple[str, str, bool
             cause = f"{busy} busy with no progress"
             advice = "The handlers hang, or they wait on their own queue for jobs that can get no slot."
         remedy = "A handler should never wait for another job: let it raise Snooze, which frees its slot."
-        fix = f"{in_the_slots}\n{advice} {remedy}\nSee where one stands:\n  {look}\nAdd slots:\n  gateway work {name}"
-        return cause, fix, False
+        commands = f"See where one stands:\n  {look}\nAdd slots:\n  gateway work {name}"
+        return cause, f"{in_the_slots}\n{advice} {remedy}\n{commands}", False
     if settings and settings.limit:
-        fix = f"Raise [limits.{settings.limit}], or see which jobs use it up:\n  gateway events --status running"
+        fix = f"Raise [limits.{settings.limit}], or see what uses it up:\n  gateway events --status running"
         return f"the limit {settings.limit} lets no job start", fix, True
     fix = "A handler may be blocking its worker's event loop. Read the workers' logs, and restart them."
     return "its workers have free slots but start nothing", f"{fix}\nSee them:\n  gateway status", True
@@ -149,7 +150,8 @@ def _blocked_keys(config: Config, blocked: BlockedKeys, *, muted: bool) -> Findi
         Kind.BLOCKED,
         f"{name} has a blocked key",
         f"Jobs are held up on {counted(blocked.keys, 'key')}, behind an earlier job that does not end.\n"
-        f"The oldest is {event_names([blocked.holder])}, which started {span(blocked.held_for)} ago and {doing}.",
+        f"The oldest is {event_names([blocked.holder])}, which started {span(blocked.held_for)} ago "
+        f"and {doing}.",
         f"See why:\n  {look}\nOr give it up, and the next one runs:\n  {cancel}",
         config.notifier.confirm_after,
         subject=name,

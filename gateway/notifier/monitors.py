@@ -147,7 +147,8 @@ class Monitors:
         if settings.action_url:
             fix += (
                 f"\nIts recovery action runs within its limits, and the check is repeated "
-                f"{span(settings.verify_after)} after each. If you step in, say so, which drops a planned action:\n"
+                f"{span(settings.verify_after)} after each.\n"
+                "If you step in, say so, which drops a planned action:\n"
                 '  gateway incidents NUMBER --note "what you did"'
             )
         confirm_after = self._config.notifier.confirm_after

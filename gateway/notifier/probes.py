@@ -1,4 +1,4 @@
-"""A monitor's check and its recovery hook. There is one way to run the check, scheduled or after an action."""
+"""A monitor's check and its recovery hook. The check runs one way only, scheduled or after an action."""
 
 import asyncio
 import ssl
@@ -40,9 +40,10 @@ class Probe:
         """What is wrong, or None. No answer's content is repeated, for it may be private."""
         settings = self.settings
         transport = self._tls and httpx2.AsyncHTTPTransport(verify=self._tls)
+        # A new client each time, so that no kept connection makes one run differ from another.
+        client = outbound.client(settings.timeout, headers=settings.headers, transport=transport)
         try:
-            # A new client each time, so that no kept connection or cookie makes one run differ from another.
-            async with outbound.client(None, headers=settings.headers, transport=transport) as client:
+            async with client:
                 problem = await (self._send_canary(client) if settings.canary else self._request(client))
         except (httpx2.HTTPError, TimeoutError) as error:
             problem = outbound.describe_failure(settings.url, error)

@@ -1,4 +1,4 @@
-"""The chain of recovery for one monitor: check, check again, act, pause, the same check, close or escalate."""
+"""One monitor's recovery: check, check again, act, pause, the same check, close or escalate."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple

@@ -97,8 +97,10 @@ def _of_consumer(consumer: ConsumerStatus, now: datetime) -> list[str]:
 def render(report: Report, timezone: str) -> Message:
     health, now = report.health, report.until
     health_line = (
-        f"Health: {'CRITICAL' if health.critical else 'ok'}. Last good sweep {ago(health.last_sweep_at, now)}, "
-        f"last finished job {ago(health.last_job_at, now)}, {counted(health.open_incidents, 'open incident')}, "
+        f"Health: {'CRITICAL' if health.critical else 'ok'}. "
+        f"Last good sweep {ago(health.last_sweep_at, now)}, "
+        f"last finished job {ago(health.last_job_at, now)}, "
+        f"{counted(health.open_incidents, 'open incident')}, "
         f"{counted(health.unfinished_events, 'unfinished event')}."
     )
     resolved = [

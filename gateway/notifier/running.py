@@ -9,11 +9,12 @@ from gateway.notifier.courier import Courier
 from gateway.notifier.monitors import Monitors
 from gateway.notifier.schedule import make_due_reports
 from gateway.notifier.watcher import Watcher
-from gateway.runtime import Outage, Role, background, log, repeat
+from gateway.runtime import Outage, Role, background, log, pause, repeat
 from gateway.store import Database, ledger
 
 NOBODY_IS_TOLD = "No channel is configured, so nobody will be told. Set slack_url or smtp_url in [notifier]."
 _HEARTBEAT_TIMEOUT = 10.0
+_LAST_PASS = 25.0  # within the 30 s that Kubernetes allows
 _FROZEN_AFTER = 120.0  # Every part of a pass has a shorter deadline.
 
 
@@ -51,9 +52,9 @@ async def main(role: Role) -> None:
             # These end their pass before a stop, so that what was sent or called is on record.
             passes = [monitors.one_round, *(courier.one_pass for courier in couriers)]
             finished = asyncio.gather(*(repeat(one_pass, often, role.stopping) for one_pass in passes))
-            hurried = asyncio.ensure_future(role.hurrying.wait())
-            await asyncio.wait([finished, hurried], return_when=asyncio.FIRST_COMPLETED)
-            hurried.cancel()
+            finished.add_done_callback(lambda _: role.hurrying.set())
+            await role.stopping.wait()
+            await pause(_LAST_PASS, unless=role.hurrying)
             finished.cancel()
             await asyncio.gather(finished, return_exceptions=True)
 

@@ -1,6 +1,6 @@
 """Makes each report once per time on its cron schedule, however many notifiers run."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -33,7 +33,9 @@ async def make_due_reports(db: Database, config: Config) -> None:
 
 def latest_time(schedule: str, timezone: str, now: datetime) -> datetime:
     """The latest time on the schedule that is not after `now`."""
-    return next(CronSim(schedule, (now + timedelta(seconds=1)).astimezone(ZoneInfo(timezone)), reverse=True))
+    start = (now + timedelta(seconds=1)).astimezone(ZoneInfo(timezone))
+    times = (time.astimezone(UTC) for time in CronSim(schedule, start, reverse=True))
+    return next(time for time in times if time <= now)
 
 
 async def _make(db: Database, config: Config, name: str) -> tuple[ReportOutcome, Message | None]:
@@ -42,8 +44,8 @@ async def _make(db: Database, config: Config, name: str) -> tuple[ReportOutcome,
     except Exception as error:
         log.error("A report could not be made", report=name, exc_info=error)
         body = (
-            f"{problem_of(error, config.redact)}\nNo figures are sent, because a part of them could look like "
-            "good health.\n\nTo try again:\n  gateway report"
+            f"{problem_of(error, config.redact)}\nNo figures are sent, because a part of them could "
+            "look like good health.\n\nTo try again:\n  gateway report"
         )
         return "failed", Message(f"The {name} report could not be made", body)
     if name == "daily" and not (report.attention or report.health.critical):

@@ -24,7 +24,7 @@ _RESOLUTIONS = {
     Kind.POSTGRES: "Postgres is back, and every check runs again.",
     Kind.RABBITMQ: "RabbitMQ is back.",
     Kind.SPILL: "The spill is empty.",
-    Kind.REFUSED: "A request has passed again. What was refused meanwhile is not stored, unless it is sent again.",
+    Kind.REFUSED: "A request has passed again. Those that were refused are stored only if they are resent.",
     Kind.SILENT: "The source is no longer overdue.",
     Kind.DRIFT: "Every process runs the same configuration.",
     Kind.CHANNEL: "The channel takes messages again.",
@@ -122,4 +122,5 @@ def story(incident: Incident, timezone: str) -> str:
 
 
 def _foot(case: Case, timezone: str) -> str:
-    return f"Incident {case.id}, since {clock(case.began_at, timezone)}. Its journal: gateway incidents {case.id}"
+    since = clock(case.began_at, timezone)
+    return f"Incident {case.id}, since {since}. Its journal: gateway incidents {case.id}"

@@ -1,4 +1,4 @@
-"""Where each monitor stands. It is kept in Postgres so that a restart or a second notifier resets no limit."""
+"""Where each monitor stands, kept in Postgres so that neither a restart nor a second notifier resets it."""
 
 from collections.abc import Collection
 from dataclasses import astuple, dataclass

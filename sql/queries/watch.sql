@@ -92,9 +92,10 @@ WHERE due > 0 ORDER BY name;
 -- Three of consumer $1's running jobs, and whether each has emitted a job that waits for the same slots.
 -- After them, a job at the front of its queue.
 WITH running AS MATERIALIZED (
-    SELECT event FROM gateway.jobs WHERE lease_until IS NOT NULL AND consumer = $1 ORDER BY lease_until
+    -- A condition on the consumer here would tempt the planner to walk the primary key.
+    SELECT event, consumer FROM gateway.jobs WHERE lease_until IS NOT NULL
 ), named AS (
-    (SELECT event, true AS running FROM running ORDER BY event LIMIT 3)
+    (SELECT event, true AS running FROM running WHERE consumer = $1 ORDER BY event LIMIT 3)
     UNION ALL
     (SELECT event, false FROM gateway.jobs
      WHERE consumer = $1 AND state = 'waiting' AND admitted AND due_at <= now() ORDER BY published_at, due_at LIMIT 1)

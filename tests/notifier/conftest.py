@@ -48,7 +48,7 @@ class Inbox:
 
     @property
     def subjects(self):
-        return [message["Subject"].removeprefix("[gateway] ") for message in self.smtp.messages]
+        return [message["Subject"].strip().removeprefix("[gateway] ") for message in self.smtp.messages]
 
     @property
     def emails(self):
@@ -116,9 +116,10 @@ class Desk:
         values = [*fixed.values(), *(f"${number}" for number in range(4, 4 + len(columns)))]
         rows = await self.sql(
             f"""WITH events AS (
-                    INSERT INTO gateway.events (id, id_hash, checksum, received_at, dedupe_until, source, event_id,
-                                                origin, body, parent)
-                    SELECT id, id, 0, now(), now(), 'shop', coalesce($2, 'order-' || id), 'request', 'private', $3
+                    INSERT INTO gateway.events (id, id_hash, checksum, received_at, dedupe_until, source,
+                                                event_id, origin, body, parent)
+                    SELECT id, id, 0, now(), now(), 'shop', coalesce($2, 'order-' || id),
+                           'request', 'private', $3
                     FROM (SELECT nextval('gateway.events_id_seq') AS id FROM generate_series(1, $1)) AS ids
                     RETURNING id
                 ), jobs AS (
@@ -135,8 +136,8 @@ class Desk:
 
     async def finish(self, where="true"):
         await self.sql(
-            "UPDATE gateway.jobs SET state = 'done', finished_at = now(), lease_until = NULL, error_kind = NULL "
-            f"WHERE {where}"
+            "UPDATE gateway.jobs SET state = 'done', finished_at = now(), lease_until = NULL, "
+            f"error_kind = NULL WHERE {where}"
         )
 
     async def later(self, seconds):
@@ -149,12 +150,11 @@ class Desk:
             "monitors": "next_at checked_at action_at verify_at taken_until",
             "reports": "due_at made_at",
         }
-        updates = (
-            f"UPDATE gateway.{table} SET {', '.join(f'{c} = {c} - interval {span!r}' for c in columns.split())};"
-            for table, columns in times.items()
-            for span in [f"{seconds} s"]
-        )
-        await self.sql(f"DO $$ BEGIN {' '.join(updates)} END $$")
+        updates = ""
+        for table, columns in times.items():
+            changes = ", ".join(f"{column} = {column} - interval '{seconds} s'" for column in columns.split())
+            updates += f"UPDATE gateway.{table} SET {changes};"
+        await self.sql(f"DO $$ BEGIN {updates} END $$")
 
 
 @pytest.fixture

@@ -25,8 +25,10 @@ async def sighting(desk, name, subject, age):
 
 async def refuse(desk, count, status=401):
     await desk.sql(
-        """INSERT INTO gateway.refusals (source, reason, status, message, method, path, client, user_agent, header_names)
-           SELECT 'shop', 'bad_signature', $2, 'No secret matches', '', '', '', '', '' FROM generate_series(1, $1)""",
+        """INSERT INTO gateway.refusals
+               (source, reason, status, message, method, path, client, user_agent, header_names)
+           SELECT 'shop', 'bad_signature', $2, 'No secret matches', '', '', '', '', ''
+           FROM generate_series(1, $1)""",
         *(count, status),
     )
 

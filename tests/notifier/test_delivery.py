@@ -140,3 +140,19 @@ async def test_a_read_only_postgres_is_told(desk, inbox):
     await desk.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
     await blind_tick(await desk.notifier(confirm_after="0s"))
     assert "read-only" in inbox.emails[0]
+
+
+async def test_roles_get_time_to_find_postgres_again_before_they_are_missed(desk, inbox, proxy):
+    postgres = proxy(desk.site.database_url)
+    desk.site.env["GATEWAY_DATABASE_URL"] = postgres.url
+    notifier = await desk.notifier(confirm_after="0s", interval="5m")
+    postgres.cut()
+    await blind_tick(notifier)
+    await blind_tick(notifier)
+    await desk.sql("UPDATE gateway.processes SET seen_at = now() - interval '1 h'")
+    await desk.sql("UPDATE gateway.passes SET finished_at = now() - interval '1 h'")
+    await desk.jobs(age=3600)
+    postgres.restore()
+    await notifier.tick()
+    await notifier.tick()
+    assert inbox.subjects == ["Postgres is unreachable", "Resolved: Postgres is unreachable"]

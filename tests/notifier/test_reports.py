@@ -37,7 +37,8 @@ async def test_a_critical_health_line_moves_to_the_top(desk, inbox):
     await desk.failures(2)
     await desk.jobs(3)
     await desk.sql(
-        """INSERT INTO gateway.tallies VALUES (now(), 'accepted', 'shop', 1200, 0), (now(), 'job.done', 'fulfil', 9, 0),
+        """INSERT INTO gateway.tallies VALUES
+           (now(), 'accepted', 'shop', 1200, 0), (now(), 'job.done', 'fulfil', 9, 0),
            (now(), 'refused.a', 'shop', 1, 0), (now(), 'refused.b', 'shop', 2, 0),
            (now() - interval '25 h', 'accepted', 'shop', 7, 0)"""
     )
