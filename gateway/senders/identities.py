@@ -77,7 +77,7 @@ def twilio(scope: Scope) -> Identity:
     # One call's recordings and key presses share its sid and status, as do one chat message's edits.
     status = as_text(fields.get("CallStatus"))
     event_id = f"{sid}:{status}" if status else sid
-    return event_id, scope.digest if scope.body else hashed(fields), None
+    return event_id, hashed(scope.digest, *scope.query.items()), None
 
 
 def hubspot(scope: Scope) -> Identity:

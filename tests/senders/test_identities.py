@@ -72,6 +72,11 @@ def test_twilio_keeps_callbacks_apart_that_share_a_sid():
     one = form_keys(source, CallSid="CA1", CallStatus="in-progress", Digits="1")
     assert one == form_keys(source, CallSid="CA1", CallStatus="in-progress", Digits="1")
     assert one != form_keys(source, CallSid="CA1", CallStatus="in-progress", Digits="2")
+    steps = (
+        keys(source, b"CallSid=CA1", url=f"https://example.com/?step={n}", content_type=payloads.FORM)
+        for n in "12"
+    )
+    assert next(steps) != next(steps)
     added = form_keys(source, MessageSid="IM1", EventType="onMessageAdded")
     assert added != form_keys(source, MessageSid="IM1", EventType="onMessageUpdated")
 
