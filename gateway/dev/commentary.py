@@ -36,6 +36,11 @@ def _facts(row: Glimpse) -> Iterator[tuple[tuple[object, ...], tuple[str, str, s
     if row.duplicates:
         again = f"{name} came again (delivery {row.duplicates + 1}): a duplicate, so nothing runs"
         yield (row.id, row.duplicates), ("event", again, None)
+    if row.trace:  # Shown once, however often the same exception is raised.
+        yield (
+            (row.id, row.consumer, row.trace),
+            ("job", f"{name} raised in {row.consumer}\n{row.trace.strip()}", None),
+        )
     if row.state == "done":
         result = f"\n{row.result}" if row.result not in (None, "null") else ""
         done = f"{name} done by {row.consumer} in {span(row.seconds or 0)}{result}"

@@ -29,6 +29,8 @@ class Edits:
             paths += (folder / package).rglob("*.py")
         seen = set()
         for path in paths:
+            if path != self._path and path.name.startswith(("test_", "conftest.", ".")):
+                continue
             with suppress(OSError):  # Editors save by replacing the file.
                 seen.add((path, path.stat().st_mtime_ns))
         return seen

@@ -73,8 +73,8 @@ def kill_tree(root: psutil.Process) -> None:
 
 
 def end_orphans(directory: Path) -> None:
-    """Kill the children of a launcher that died. Only the holder of the directory may call this."""
-    for note in directory.glob("*.child"):
+    """Kill a dead launcher's children, and its servers'. Only the directory's holder may call this."""
+    for note in [*directory.glob("*.child"), *directory.glob("*/*.child")]:
         pid, started = note.read_text().split()
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             process = psutil.Process(int(pid))

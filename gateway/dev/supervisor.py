@@ -1,10 +1,15 @@
 """`gateway dev`: starts everything, keeps it running, and stops it in order."""
 
 import asyncio
+import os
+import shlex
+import shutil
 import signal
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from urllib.parse import quote
 
 from gateway import store
@@ -64,6 +69,14 @@ def run(*, port: int, console_port: int | None, broker: bool, with_demo: bool) -
     say("Stopped.")
 
 
+def _command() -> str:
+    """As it must be typed. Under `make run` the environment is not activated."""
+    script = Path(sys.executable).with_name("gateway")
+    return (
+        "gateway" if shutil.which("gateway") or not script.exists() else shlex.quote(os.path.relpath(script))
+    )
+
+
 class Supervisor:
     def __init__(
         self, bench: Workbench, config: Config, signals: Signals, port: int, console_port: int
@@ -97,6 +110,7 @@ class Supervisor:
                         await self._tend()
                         with suppress(Unavailable, SchemaError):  # The roles report these.
                             await commentary.update()
+                        self._bench.show_emails()
                         await asyncio.sleep(_TICK)
             say("Stopping")
             await self._stop(self._roles, patient=True)
@@ -134,7 +148,7 @@ class Supervisor:
         lines = ["Ready. Ctrl-C stops everything."]
         lines += [f"Webhooks  {self._url}/hooks/{source}" for source in sources]
         lines += [f"Console   {self._console_url}/login?token={quote(self._bench.environ[TOKEN], safe='')}"]
-        lines += [f"Try       gateway send {source}    (in another terminal)" for source in sources[:1]]
+        lines += [f"Try       {_command()} send {source}    (in another terminal)" for source in sources[:1]]
         say("\n".join(lines), "green")
 
     async def _tend(self) -> None:

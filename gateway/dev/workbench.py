@@ -3,7 +3,9 @@
 import json
 import os
 import secrets
+from collections import deque
 from contextlib import ExitStack
+from email.message import EmailMessage
 from functools import partial
 
 from gateway.config import Config, load
@@ -38,7 +40,9 @@ class Workbench:
         self._shared = self.directory / "env.json"
         self._shared.unlink(missing_ok=True)
         stack.callback(self._shared.unlink, missing_ok=True)
-        self.sink = stack.enter_context(SmtpSink(screen.show_email))
+        self._emails: deque[EmailMessage] = deque()
+        stack.callback(self.show_emails)
+        self.sink = stack.enter_context(SmtpSink(self._emails.append))
         self.servers: list[Server] = []
         self.made_up: set[str] = set()  # the secrets that no real sender knows
         self._supplied = {"GATEWAY_URL": ingress_url}
@@ -89,6 +93,11 @@ class Workbench:
     def share(self) -> None:
         """Let commands in another terminal find all this."""
         write_private(self._shared, json.dumps(self._supplied, indent=2))
+
+    def show_emails(self) -> None:
+        """They wait for this call, so that each is shown after the event that caused it."""
+        while self._emails:
+            screen.show_email(self._emails.popleft())
 
     def _start(self, server: Server) -> str:
         say(f"Starting a private {server.name} in {os.path.relpath(server.directory)}")

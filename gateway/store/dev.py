@@ -24,6 +24,7 @@ class Glimpse(NamedTuple):
     state: str | None
     seconds: float | None
     result: str | None
+    trace: str | None  # of the latest exception
 
 
 class JobRow(NamedTuple):

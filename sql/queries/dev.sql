@@ -1,7 +1,10 @@
 -- name: glance_at_latest_events
 -- The latest $1 events with their jobs, for the running commentary of `gateway dev`.
 SELECT latest.id, source, event_id, type, coalesce(duplicates.count, 0) AS duplicates,
-       consumer, claim, state, date_part('epoch', finished_at - claimed_at) AS seconds, left(result, 400) AS result
+       consumer, claim, state, date_part('epoch', finished_at - claimed_at) AS seconds, left(result, 400) AS result,
+       (SELECT trace FROM gateway.attempts
+        WHERE (event, consumer) = (jobs.event, jobs.consumer) AND ending = 'error'
+        ORDER BY claim DESC LIMIT 1) AS trace
 FROM (SELECT id, source, event_id, type FROM gateway.events ORDER BY id DESC LIMIT $1) AS latest
 LEFT JOIN gateway.duplicates ON duplicates.event = latest.id
 LEFT JOIN gateway.jobs ON jobs.event = latest.id

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from gateway.dev import free_port
-from gateway.dev.processes import is_alive
+from gateway.dev.processes import end_orphans, is_alive
 from tests.support import Process, until
 from tests.support.process import loopback_client
 
@@ -64,6 +64,7 @@ def project(tmp_path):
     for dev in project.runs:
         dev.kill()
         print(dev.output())
+    end_orphans(tmp_path / ".gateway")
 
 
 def family(process):
