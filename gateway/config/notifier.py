@@ -6,7 +6,7 @@ In a role that does not notify, a value may still hold `${NAME}`. It counts as s
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from email.utils import parseaddr
+from email.utils import getaddresses
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
@@ -37,6 +37,11 @@ def _is_url(value: str, *schemes: str) -> bool:
     return url.scheme in schemes and bool(url.hostname) and url.port != 0 and not re.search(r"\s", value)
 
 
+def _is_address(value: str) -> bool:
+    (_, address), *others = getaddresses([value])
+    return value.isprintable() and not others and bool(re.fullmatch(r"[^@\s]+@[^@\s]+", address))
+
+
 def _is_schedule(value: str) -> bool:
     return value == OFF or any(CronSim(value, datetime.now(UTC)))
 
@@ -58,7 +63,7 @@ AppriseUrl = Annotated[
 Address = Annotated[
     str,
     _checked(
-        lambda text: text.isprintable() and re.fullmatch(r"[^@\s]+@[^@\s]+", parseaddr(text)[1]),
+        _is_address,
         'write one address, such as "ops@example.com"',
     ),
 ]

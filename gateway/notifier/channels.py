@@ -75,7 +75,9 @@ async def call(method: str, url: str, timeout: float, **request: Any) -> httpx2.
     try:
         async with asyncio.timeout(timeout), outbound.client(timeout) as client:
             response = await client.request(method, url, **request)
-    except (httpx2.HTTPError, TimeoutError) as error:
+    except httpx2.InvalidURL:
+        raise Undelivered("Its URL is not valid") from None
+    except (httpx2.HTTPError, OSError) as error:
         raise Undelivered(outbound.describe_failure(url, error)) from None
     if not response.is_success:
         # Error pages like to repeat the path.

@@ -27,6 +27,9 @@ class BrokerState(NamedTuple):
 
 def judge(config: Config, survey: Survey, broker: BrokerState) -> tuple[list[Finding], tuple[str, ...]]:
     """The findings, and the keys that could not be judged."""
+    cut_off = {f"{p.role} on {p.host}" for p in survey.processes if p.details.get("broker") == "down"}
+    if cut_off and not broker.problem:
+        broker = broker._replace(problem=f"RabbitMQ does not answer {listed(sorted(cut_off))}.")
     sweeper = stopped_sweeper(config, survey.sweep, survey.processes, survey.now)
     findings = [
         *_broker(config, broker, sweeper_has_stopped=bool(sweeper)),

@@ -28,6 +28,10 @@ def key_of(kind: Kind, subject: str = "", *likeness: str) -> str:
     return "".join(f"{part}\t" for part in (kind, subject, *likeness))
 
 
+def kind_of(key: str) -> str:
+    return key.partition("\t")[0]
+
+
 @dataclass(frozen=True)
 class Finding:
     kind: Kind

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from gateway.config import NotifierSettings
+from gateway.config import Config
 from gateway.notifier import wording
-from gateway.notifier.findings import Finding, Kind, key_of
+from gateway.notifier.findings import Finding, Kind, kind_of
 from gateway.runtime import log
 from gateway.store.ledger import Case, Turn
 
@@ -22,9 +22,10 @@ def settling_time(relapses: int, repeat_after: float) -> float:
 class Ledger:
     """The incidents, for the length of one turn. A change and the messages about it commit together."""
 
-    def __init__(self, turn: Turn, settings: NotifierSettings) -> None:
+    def __init__(self, turn: Turn, config: Config) -> None:
         self.turn = turn
-        self._settings = settings
+        self._config = config
+        self._settings = config.notifier
 
     async def cases(self) -> dict[str, Case]:
         return await self.turn.open_cases(self._settings.repeat_after)
@@ -67,7 +68,7 @@ class Ledger:
         log.warning(message.subject, incident=case.id)
         return await self.turn.write(case.id, "escalated", why)
 
-    async def resolve(self, case: Case, outcome: str) -> None:
+    async def _resolve(self, case: Case, outcome: str) -> None:
         lasted = ((case.clear_since or self.turn.now) - case.began_at).total_seconds()
         message = wording.all_clear(case, outcome, lasted, self._settings.timezone)
         await self.turn.write(case.id, "resolved", outcome)
@@ -85,16 +86,19 @@ class Ledger:
                 await self.open(finding, since)
             else:
                 unconfirmed.add(finding.key)
-        ours = tuple(key_of(kind)[:-1] for kind in kinds)
-        cleared = [key for key in suspicions if key.startswith(ours) and key not in unconfirmed]
-        judged = {finding.key for finding in findings}
-        cleared = [key for key in cleared if key in judged or not key.startswith(undecided)]
+        confirmed = {finding.key for finding in findings} - unconfirmed
+        cleared = [
+            key
+            for key in suspicions.keys() - unconfirmed
+            if key in confirmed or (kind_of(key) in kinds and not key.startswith(undecided))
+        ]
         await self.turn.change_suspicions(unconfirmed - suspicions.keys(), cleared)
 
     async def _clear(self, case: Case) -> None:
         clear_for = self.turn.since(case.clear_since or self.turn.now)
         if clear_for >= settling_time(case.relapses, self._settings.repeat_after):
-            await self.resolve(case, wording.resolution(case.kind))
+            removed = "It is no longer in the configuration." if self._was_removed(case) else None
+            await self._resolve(case, removed or wording.resolution(case.kind))
         elif not case.clear_since:
             await self.turn.describe(case.id, case.account, self.turn.now)
 
@@ -107,6 +111,15 @@ class Ledger:
         if again := [channel for channel in due if channel in case.addressed]:
             lasted = self.turn.since(case.began_at)
             await self.turn.queue(again, case.id, *wording.reminder(case, lasted, timezone))
+
+    def _was_removed(self, case: Case) -> bool:
+        configured: dict[str, Collection[str]] = {
+            Kind.REFUSED: self._config.sources,
+            Kind.SILENT: self._config.sources,
+            Kind.MONITOR: self._config.monitors,
+            Kind.CHANNEL: self._settings.channels,
+        }
+        return case.kind in configured and case.subject not in configured[case.kind]
 
     def _channels(self, case: Case) -> list[str]:
         broken = case.subject if case.kind == Kind.CHANNEL else None

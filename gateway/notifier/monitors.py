@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 
-from gateway import outbound
 from gateway.config import Config
 from gateway.notifier.findings import Finding, Kind, key_of
 from gateway.notifier.ledger import Ledger
@@ -40,7 +39,7 @@ class Monitors:
             due = [state for state in states if self._is_due(state, turn)]
             if not due:
                 return
-            cases = await Ledger(turn, self._config.notifier).cases()
+            cases = await Ledger(turn, self._config).cases()
             longest = max(settings.timeout for settings in self._config.monitors.values())
             await monitors.take(turn, 2 * longest + HOOK_TIMEOUT + 2 * ledger.TURN_TIMEOUT)
         # A crash from here on leaves the monitors taken until that time is over.
@@ -68,7 +67,7 @@ class Monitors:
     async def _judge(
         self, turn: Turn, states: list[MonitorState], results: dict[str, str | None], began_at: datetime
     ) -> dict[str, Action]:
-        book = Ledger(turn, self._config.notifier)
+        book = Ledger(turn, self._config)
         before = await book.cases()
         checked = [state for state in states if state.name in results]
         for state in checked:
@@ -141,7 +140,7 @@ class Monitors:
 
     def finding(self, name: str, problem: str, *, muted: bool = False) -> Finding:
         settings = self._config.monitors[name]
-        fix = f"Look at the service on {outbound.host_of(settings.url)}."
+        fix = f"Look at the service on {self._probes[name].host}."
         if settings.canary:
             fix = "Events may not be getting through either. See where they stop:\n  gateway status"
         if settings.action_url:

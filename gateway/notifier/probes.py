@@ -24,6 +24,10 @@ class Probe:
         self.settings = settings = config.monitors[name]
         self._config = config
         self._tls: ssl.SSLContext | None = None
+        try:
+            self.host = outbound.host_of(settings.url)
+        except httpx2.InvalidURL:
+            raise config.error(f"monitors.{name}.url: this is not a valid URL") from None
         if settings.ca_file:
             try:
                 self._tls = ssl.create_default_context(cafile=config.path.parent / settings.ca_file)
@@ -45,7 +49,7 @@ class Probe:
         try:
             async with client:
                 problem = await (self._send_canary(client) if settings.canary else self._request(client))
-        except (httpx2.HTTPError, TimeoutError) as error:
+        except Exception as error:  # Whatever keeps the check from passing must be told.
             problem = outbound.describe_failure(settings.url, error)
         return problem and printable(self._config.redact(problem), 300)
 

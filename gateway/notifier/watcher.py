@@ -57,12 +57,15 @@ class Watcher:
         """Changes nothing."""
         config = self._config
         survey = await watch.survey(session, config.sources, config.consumers, config.notifier.stalled_after)
+        if not self._rabbitmq and survey.sweep and (spill := survey.sweep.details.get("spill")):
+            # Without a URL of its own for the broker, the notifier takes the sweeper's word.
+            broker, self._spill = BrokerState(None, spill, is_draining=spill < self._spill), spill
         return checks.judge(config, survey, broker)
 
     async def _reconcile(self, broker: BrokerState) -> list[Finding]:
         settings = self._config.notifier
         async with ledger.turn(self._db) as turn:
-            book = Ledger(turn, settings)
+            book = Ledger(turn, self._config)
             findings, undecided = await self.look(turn.session, broker)
             if self.blindness.ended_within(_RECONNECTING):
                 findings = [replace(f, muted=True) if f.kind in _FROM_SIGNS_OF_LIFE else f for f in findings]

@@ -190,3 +190,13 @@ async def test_different_configurations_are_told_once_a_rollout_should_be_over(d
     await confirmed(desk, notifier, 101)
     assert inbox.subjects == ["Roles run different configurations"]
     assert "other: serve on pod\nsame: work on pod" in inbox.emails[0]
+
+
+async def test_a_notifier_without_the_brokers_url_takes_the_other_roles_word(desk, inbox):
+    notifier = await desk.notifier()
+    await desk.sql("""UPDATE gateway.passes SET details = '{"spill": 4}'""")
+    await confirmed(desk, notifier, 301)
+    await desk.process("work", broker="down")
+    await confirmed(desk, notifier)
+    assert inbox.subjects == ["The spill is not draining", "RabbitMQ is unreachable"]
+    assert "RabbitMQ does not answer work on pod." in inbox.emails[1]

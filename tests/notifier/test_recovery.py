@@ -198,4 +198,5 @@ async def test_a_monitor_acts_only_if_told_to_and_its_incident_goes_with_it(scen
     await scene.after(0, 0, 16, 61)
     assert [kind for kind, _ in await scene.journal()] == ["check", "opened"]
     await (await scene.desk.notifier()).tick()
+    assert inbox.emails[1].startswith("It is no longer in the configuration.")
     assert inbox.subjects == [TITLE, f"Resolved: {TITLE}"]
