@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from datetime import timedelta
 
 from gateway.config import NotifierSettings
@@ -14,6 +15,8 @@ from gateway.text import span
 from gateway.views.words import counted
 
 KEY = key_of(Kind.POSTGRES)
+_DOWN = "Postgres is unreachable"
+_BOTH_DOWN = "Postgres and RabbitMQ are unreachable"
 
 
 class Blindness:
@@ -37,12 +40,12 @@ class Blindness:
         if now - self._began_at < confirm_after:
             return
         fix = "Bring Postgres back, and every role reconnects by itself. To test it:\n  gateway check"
-        title = "Postgres is unreachable"
+        title = _DOWN
         if not isinstance(error, Unavailable):
             title, effect = "The notifier cannot read Postgres", "Other problems go unnoticed meanwhile."
             fix = "Read the notifier's log, and test the database:\n  gateway check"
         elif self._broker_lost_at and now - self._broker_lost_at >= confirm_after:
-            title, effect = "Postgres and RabbitMQ are unreachable", "Senders get 503, and no job runs."
+            title, effect = _BOTH_DOWN, f"{broker.problem}\nSenders get 503, and no job runs."
         elif self._has_broker:
             effect = f"No job runs. Events are parked in RabbitMQ: {counted(broker.spill, 'request')} so far."
         else:
@@ -58,7 +61,7 @@ class Blindness:
             return None
         now, repeat_after = time.monotonic(), self._settings.repeat_after
         if told := self._told.get(channel):
-            got_worse = "RabbitMQ" in self._finding.title and "RabbitMQ" not in told[1]
+            got_worse = self._finding.title == _BOTH_DOWN != told[1]
             if now - told[0] < repeat_after and not got_worse:
                 return None
         limits = (
@@ -78,7 +81,9 @@ class Blindness:
         began_at = turn.now - timedelta(seconds=now - self._began_at)
         if KEY in await ledger.cases() or await turn.resolved_since(KEY, began_at):
             return
-        incident = await ledger.open(self._finding, began_at)
+        # If RabbitMQ is still away, it gets an incident of its own.
+        title = _DOWN if self._finding.title == _BOTH_DOWN else self._finding.title
+        incident = await ledger.open(replace(self._finding, title=title), began_at)
         for channel, (told_at, title) in self._told.items():
             at = turn.now - timedelta(seconds=now - told_at)
             await turn.write(incident, "alerted", f'{channel} took "{title}", sent from memory', at=at)

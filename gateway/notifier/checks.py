@@ -15,6 +15,7 @@ from gateway.views.words import counted
 
 KINDS = frozenset(Kind) - {Kind.MONITOR, Kind.MONITORS}
 _REFUSALS_THAT_COUNT = 3  # Fewer may be a scanner, or someone trying curl.
+_CONNECTING = 20.0  # seconds for which a role that has just started may say that the broker is down
 
 
 class BrokerState(NamedTuple):
@@ -27,14 +28,12 @@ class BrokerState(NamedTuple):
 
 def judge(config: Config, survey: Survey, broker: BrokerState) -> tuple[list[Finding], tuple[str, ...]]:
     """The findings, and the keys that could not be judged."""
-    cut_off = {f"{p.role} on {p.host}" for p in survey.processes if p.details.get("broker") == "down"}
-    if cut_off and not broker.problem:
-        broker = broker._replace(problem=f"RabbitMQ does not answer {listed(sorted(cut_off))}.")
     sweeper = stopped_sweeper(config, survey.sweep, survey.processes, survey.now)
+    rabbitmq = _unreachable_broker(config, survey, broker)
     findings = [
-        *_broker(config, broker, sweeper_has_stopped=bool(sweeper)),
-        *filter(None, [sweeper]),
-        *job_checks.stalls(config, survey, dispatch_is_down=bool(sweeper or broker.problem)),
+        *filter(None, [rabbitmq, sweeper]),
+        *_spill(config, broker, is_explained=bool(sweeper or rabbitmq)),
+        *job_checks.stalls(config, survey, dispatch_is_down=bool(sweeper or rabbitmq)),
         *job_checks.failures(config, survey),
         *_sources(config, survey),
         *_drift(config, survey),
@@ -43,18 +42,24 @@ def judge(config: Config, survey: Survey, broker: BrokerState) -> tuple[list[Fin
     return findings, job_checks.failures_not_seen(survey) + (key_of(Kind.SPILL),) * bool(broker.problem)
 
 
-def _broker(config: Config, broker: BrokerState, *, sweeper_has_stopped: bool) -> Iterator[Finding]:
+def _unreachable_broker(config: Config, survey: Survey, broker: BrokerState) -> Finding | None:
+    cut_off = sorted({f"{p.role} on {p.host}" for p in survey.processes if p.details.get("broker") == "down"})
+    if not (broker.problem or cut_off):
+        return None
+    return Finding(
+        Kind.RABBITMQ,
+        "RabbitMQ is unreachable",
+        f"{broker.problem or f'RabbitMQ does not answer {listed(cut_off)}.'}\n"
+        "Nothing is lost: events are stored, and workers find their jobs in Postgres. "
+        "But should Postgres fail too, senders would get 503.",
+        "Bring RabbitMQ back, and every role reconnects by itself. To test it:\n  gateway check",
+        max(config.notifier.confirm_after, 0 if broker.problem else _CONNECTING),
+    )
+
+
+def _spill(config: Config, broker: BrokerState, *, is_explained: bool) -> Iterator[Finding]:
     settings = config.notifier
-    if broker.problem:
-        yield Finding(
-            Kind.RABBITMQ,
-            "RabbitMQ is unreachable",
-            f"{broker.problem}\nNothing is lost: events are stored, and workers find their jobs in Postgres. "
-            "But should Postgres fail too, senders would get 503.",
-            "Bring RabbitMQ back, and every role reconnects by itself. To test it:\n  gateway check",
-            settings.confirm_after,
-        )
-    elif broker.spill:
+    if broker.spill:
         yield Finding(
             Kind.SPILL,
             "The spill is not draining",
@@ -63,7 +68,7 @@ def _broker(config: Config, broker: BrokerState, *, sweeper_has_stopped: bool) -
             "Do not purge the queue. Drain it by hand, to see what is in the way:\n  gateway sweep --once",
             max(settings.confirm_after, settings.stalled_after),
             affected=broker.spill,
-            muted=broker.is_draining or sweeper_has_stopped,
+            muted=broker.is_draining or is_explained,
         )
 
 

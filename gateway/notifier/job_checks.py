@@ -120,8 +120,8 @@ def _cause(config: Config, survey: Survey, queue: Queue) -> tuple[str, str, bool
         in_the_slots = f"In the slots: {event_names(job[:2] for job in running)}"
         look = show_command(*running[0][:2], f"--consumer {name} --status running")
         if any(job.has_waiting_child for job in running):
-            cause = f"{busy} busy with no progress, waiting on their own queue"
-            advice = "These jobs emitted events that need the same slots, so neither can finish."
+            cause = f"{busy} busy with no progress, likely waiting on their own queue"
+            advice = "These jobs emitted events that need the same slots. If they wait for them, none ends."
         else:
             cause = f"{busy} busy with no progress"
             advice = "The handlers hang, or they wait on their own queue for jobs that can get no slot."

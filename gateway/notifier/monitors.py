@@ -13,7 +13,6 @@ from gateway.notifier.wording import listed
 from gateway.store import Database, ledger, monitors, overview
 from gateway.store.ledger import Case, Turn
 from gateway.store.monitors import MonitorState
-from gateway.text import span
 
 _SHARED = key_of(Kind.MONITORS)
 
@@ -144,12 +143,7 @@ class Monitors:
         if settings.canary:
             fix = "Events may not be getting through either. See where they stop:\n  gateway status"
         if settings.action_url:
-            fix += (
-                f"\nIts recovery action runs within its limits, and the check is repeated "
-                f"{span(settings.verify_after)} after each.\n"
-                "If you step in, say so, which drops a planned action:\n"
-                '  gateway incidents NUMBER --note "what you did"'
-            )
+            fix += "\nIf you step in, add --note TEXT to the command below, which drops a planned action."
         confirm_after = self._config.notifier.confirm_after
         return Finding(
             Kind.MONITOR, f"The monitor {name} fails", problem, fix, confirm_after, name, muted=muted

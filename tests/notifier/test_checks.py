@@ -197,6 +197,6 @@ async def test_a_notifier_without_the_brokers_url_takes_the_other_roles_word(des
     await desk.sql("""UPDATE gateway.passes SET details = '{"spill": 4}'""")
     await confirmed(desk, notifier, 301)
     await desk.process("work", broker="down")
-    await confirmed(desk, notifier)
+    await confirmed(desk, notifier, 21)
     assert inbox.subjects == ["The spill is not draining", "RabbitMQ is unreachable"]
     assert "RabbitMQ does not answer work on pod." in inbox.emails[1]

@@ -132,7 +132,8 @@ async def test_three_handlers_that_wait_on_their_own_queue_bring_an_alert_that_s
     await until(lambda: site.fetchval("SELECT count(*) = 3 FROM gateway.jobs WHERE state = 'running'"))
     (site.directory / "all-started").touch()
     await site.start("notify")
-    await told(inbox, "fulfil is stalled: all 3 slots are busy with no progress, waiting on their own queue")
+    cause = "all 3 slots are busy with no progress, likely waiting on their own queue"
+    await told(inbox, f"fulfil is stalled: {cause}")
     assert "In the slots: order-0 (shop), order-1 (shop), order-2 (shop)" in inbox.emails[0]
 
 
