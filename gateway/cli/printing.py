@@ -194,9 +194,8 @@ def stories(found: Sequence["Story"]) -> None:
         _say(f"The sender has used this id for {len(found)} events. The newest comes first.", "yellow")
     for story in found:
         _say(Text(f"{story.source} {story.event_id}  ", "bold") + _coloured(story.status))
-        _say(
-            f"Event #{story.number}, type {story.type or '(none)'}, received {ago(story.received_at, story.now)}"
-        )
+        received = ago(story.received_at, story.now)
+        _say(f"Event #{story.number}, type {story.type or '(none)'}, received {received}")
         for remark in story.remarks():
             _say(remark, "yellow")
         for job in story.jobs:
