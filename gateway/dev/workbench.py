@@ -71,24 +71,22 @@ class Workbench:
         return load(self.path, environ=self.environ, needs=needs)
 
     def start_servers(self, *, broker: bool) -> None:
+        self._supplied |= {name: self._given[name] for name in (DATABASE, BROKER) if name in self._given}
         if DATABASE in self._given:
             # A private broker would hand out a shared database's jobs to nobody but us.
-            self._supplied[DATABASE] = self._given[DATABASE]
             say(f"Using {DATABASE}, and {BROKER if BROKER in self._given else 'no RabbitMQ'}.")
-        else:
-            install.ensure([POSTGRES], say)
-            self._supplied[DATABASE] = self._start(Postgres(self.directory / "postgres"))
-        if BROKER in self._given:
-            self._supplied[BROKER] = self._given[BROKER]
-        elif broker and DATABASE not in self._given:
-            try:
-                install.ensure([RABBITMQ], say)
-            except GatewayError as error:
-                say(
-                    f"Going on without RabbitMQ: workers will find their jobs in Postgres.\n{error}", "yellow"
-                )
-            else:
-                self._supplied[BROKER] = self._start(RabbitMQ(self.directory / "rabbitmq"))
+            return
+        broker = broker and BROKER not in self._given
+        try:
+            install.ensure([POSTGRES, RABBITMQ] if broker else [POSTGRES], say)
+        except GatewayError as error:
+            if not POSTGRES.find():
+                raise
+            say(f"Going on without RabbitMQ: workers will find their jobs in Postgres.\n{error}", "yellow")
+            broker = False
+        self._supplied[DATABASE] = self._start(Postgres(self.directory / "postgres"))
+        if broker:
+            self._supplied[BROKER] = self._start(RabbitMQ(self.directory / "rabbitmq"))
 
     def share(self) -> None:
         """Let commands in another terminal find all this."""
