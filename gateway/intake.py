@@ -92,7 +92,7 @@ class Source:
 
 
 def child(router: Router, parent: int, event_id: str, type: str, data: object) -> Parcel:
-    """The event that a job emits. Its step's checkpoint keeps it from being made twice, so it needs no window."""
+    """The event that a job emits. A checkpoint keeps it from being made twice, so it needs no window."""
     body, headers = payloads.dumps(data).encode(), {"content-type": payloads.JSON}
     type = printable(type, MAX_TYPE)
     event = NewEvent(
@@ -132,7 +132,7 @@ async def take_in(
     will_publish: bool = False,
     count_duplicates: bool = True,
 ) -> Receipt:
-    """Store the parcels. A crash after this commit leaves jobs that workers or the sweeper find in Postgres."""
+    """A crash after this commit leaves jobs that workers or the sweeper find in Postgres."""
     nonces = [parcel.nonce for parcel in parcels if parcel.nonce]
     reused = await events.reused_nonces(db, nonces) if nonces else set()
     authentic = [parcel for parcel in parcels if parcel.nonce not in reused] if reused else parcels

@@ -90,7 +90,7 @@ class _BaseJob:
         self._journal = journal
 
     def idempotency_key(self, name: str = "") -> str:
-        """A UUID that is the same on every attempt and retry, and differs by job, by name and after a replay."""
+        """A UUID that is the same on every attempt, and differs by job, by name and after a replay."""
         claim = self._claim
         received = self.event.received_at.isoformat(timespec="microseconds")
         return str(uuid5(_KEYS, ascii([claim.event, received, claim.consumer, claim.run, name])))

@@ -14,7 +14,7 @@ from gateway.errors import ConfigError, Unavailable
 from gateway.runtime import Outage
 
 TIMEOUT = 5.0
-# The client gives up on a silent broker after 3 × (heartbeat + 1) seconds, which is 183 by default.
+# The client gives up on a silent broker after three missed beats, which by default take three minutes.
 HEARTBEAT = 5
 
 

@@ -32,8 +32,8 @@ class Inspector:
         return await self._queues.declare(self._open_channel(), queue)
 
     async def drain_spill(self, keep: Callable[[list[bytes]], Awaitable[Sequence[bool]]]) -> None:
-        """Pass spilled messages to `keep` until no more come. Those that it did not store stay in the queue."""
-        channel = await open_channel(self._open_channel().connection)  # type: ignore[attr-defined]
+        """Pass spilled messages to `keep` until no more come. What it did not store stays in the queue."""
+        channel = await open_channel(self._open_channel().connection)
         arrived: list[DeliveredMessage] = []
         has_arrived = asyncio.Event()
 
@@ -52,7 +52,7 @@ class Inspector:
                     return
                 arrived.clear()
                 stored = await keep([message.body for message in batch])
-                # A crash between that commit and these acks repeats the messages, and the dedupe absorbs them.
+                # A crash between that commit and these acks repeats messages, which the dedupe absorbs.
                 async with answering():
                     for message, is_stored in zip(batch, stored, strict=True):
                         if is_stored:

@@ -56,7 +56,7 @@ class Publisher:
         properties = spec.Basic.Properties(delivery_mode=2, message_id=str(number))
         self._unconfirmed[number] = time.monotonic()
         try:
-            await channel.basic_publish(
+            await channel.basic_publish(  # type: ignore[call-arg]
                 body, routing_key=queue, properties=properties, mandatory=True, wait=False
             )
         except (Exception, asyncio.CancelledError) as error:

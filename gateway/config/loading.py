@@ -122,7 +122,7 @@ def database_url(environ: Mapping[str, str]) -> str:
 def load(
     path: Path | str | None = None, *, environ: Mapping[str, str] = os.environ, needs: Collection[str] = ()
 ) -> Config:
-    """`needs` holds globs for the role-specific values that the caller will use, such as "notifier" or "*"."""
+    """`needs` holds globs for the role-specific values that the caller uses, such as "notifier" or "*"."""
     path, environ = locate(path, environ)
     try:
         written = tomllib.loads(path.read_text("utf-8-sig"))

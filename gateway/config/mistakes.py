@@ -53,7 +53,8 @@ def dangling_names(settings: FileSettings) -> Iterator[str]:
     for name, consumer in settings.consumers.items():
         for source in consumer.sources:
             if source not in sources:
-                yield f"consumers.{name}.sources: there is no [sources.{source}]. {choose_from(source, sources)}"
+                hint = choose_from(source, sources)
+                yield f"consumers.{name}.sources: there is no [sources.{source}]. {hint}"
         if consumer.limit is not None and consumer.limit not in settings.limits:
             hint = choose_from(consumer.limit, settings.limits)
             yield f"consumers.{name}.limit: there is no [limits.{consumer.limit}]. {hint}"

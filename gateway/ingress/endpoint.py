@@ -23,7 +23,7 @@ _JSON_HEADER = (b"content-type", JSON.encode())
 
 
 class Endpoint:
-    """A bare ASGI application, because Starlette's request and response objects would cost a fifth of an ack."""
+    """A bare ASGI application, which spares each ack Starlette's request and response objects."""
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ class Refusals:
     def __init__(self, config: Config, db: Database) -> None:
         self._redact = config.redact
         self._db = db
-        self._latest: dict[tuple[str, str], tuple[int, str, Scope]] = {}
+        self._latest: dict[tuple[str, str], tuple[str, int, str, Scope]] = {}
         self._logged_at: dict[tuple[str, str], float] = {}
 
     def note(self, source: str, error: Exception, scope: Scope) -> Refused:
@@ -32,7 +32,7 @@ class Refusals:
             refusal = Refused(503, "internal_error", "The gateway failed on this request. Its log says why.")
         key = (source, refusal.reason)
         _counter(*key).inc()
-        self._latest[key] = (refusal.status, refusal.message, scope)
+        self._latest[key] = (refusal.reason, refusal.status, refusal.message, scope)
         if monotonic() - self._logged_at.get(key, -_LOG_EVERY) >= _LOG_EVERY:
             self._logged_at[key] = monotonic()
             cause = None if refusal is error else error
@@ -43,7 +43,7 @@ class Refusals:
         """Store the last of each source and reason since the pass before."""
         if latest := self._latest.copy():
             await activity.record_refusals(
-                self._db, [self._row(*key, *noted) for key, noted in latest.items()]
+                self._db, [self._row(source, *noted) for (source, _), noted in latest.items()]
             )
             self._latest = {key: noted for key, noted in self._latest.items() if latest.get(key) is not noted}
 

@@ -1,4 +1,4 @@
-"""Opening a Postgres connection that keeps the promises: from a URL as pasted, durable, on a current schema."""
+"""Opening a connection that keeps the promises: from a URL as pasted, durable, on a current schema."""
 
 import re
 import ssl
@@ -63,7 +63,7 @@ class Connector:
         # prepared statements nor our settings.
         uncached = self._pooled is not False
         try:
-            connection = await asyncpg.connect(
+            connection: asyncpg.Connection = await asyncpg.connect(
                 **self._options,
                 statement_cache_size=0 if uncached else 100,
                 max_cached_statement_lifetime=PLAN_LIFETIME if self._index_only else 300,
@@ -114,7 +114,8 @@ def _require_fit(server: asyncpg.Record, *, pooled: bool) -> None:
     if pooled and server["synchronous_commit"] == "off":
         raise SchemaError(
             "Postgres runs with synchronous_commit = off, so a crash would lose acknowledged events, and behind a "
-            "pooler the gateway cannot correct that. Run: ALTER ROLE CURRENT_USER SET synchronous_commit = on"
+            "pooler the gateway cannot correct that. "
+            "Run: ALTER ROLE CURRENT_USER SET synchronous_commit = on"
         )
     if pooled and server["isolation"] != "read committed":
         raise SchemaError(

@@ -12,7 +12,7 @@ from gateway.store.connecting import Connector
 from gateway.store.statements import QUERIES
 
 TIMEOUT = 5.0
-# Lost connection, read-only server, idle transaction ended, no resources, lock not had, shutdown, broken disk.
+# Lost connection, read-only, idle transaction ended, no resources, lock not had, shutdown, broken disk.
 _OUTAGE_STATES = ("08", "25006", "25P03", "53", "55P03", "57", "58", "XX")
 
 
@@ -95,7 +95,7 @@ class Database:
     @asynccontextmanager
     async def transaction(self, timeout: float = TIMEOUT) -> AsyncIterator[Session]:
         async with self.session(timeout) as session:
-            await begin(session.connection, idle_timeout=timeout)
+            await session.connection.execute(f"BEGIN; {bound_idle_time(timeout)}")
             yield session
             await session.connection.execute("COMMIT")
 
@@ -118,11 +118,9 @@ class Database:
             await self._pool.release(borrowed)
 
 
-async def begin(connection: asyncpg.Connection, *, idle_timeout: float) -> None:
-    """Start a transaction whose locks the server frees if this process freezes or vanishes."""
-    await connection.execute(
-        f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {max(1, int(idle_timeout * 1000))}"
-    )
+def bound_idle_time(seconds: float) -> str:
+    """Makes the server free a transaction's locks if this process freezes or vanishes."""
+    return f"SET LOCAL idle_in_transaction_session_timeout = {min(int(seconds * 1000) + 1, 2**31 - 1)}"
 
 
 async def _keep_settings(_: object) -> None:

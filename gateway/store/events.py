@@ -8,7 +8,7 @@ from gateway.store.database import Database, Session
 _EVENT_COLUMNS = len(NewEvent._fields) - 1  # all but `jobs`
 
 
-def columns(rows: Sequence[Sequence[object]], width: int) -> list[Sequence[object]]:
+def columns(rows: Sequence[Sequence[object]], width: int) -> Sequence[Sequence[object]]:
     """Rows as the parallel arrays that a query unnests."""
     return list(zip(*rows, strict=True))[:width] if rows else [()] * width
 

@@ -9,7 +9,7 @@ import asyncpg
 from gateway.errors import Fail, SchemaError, Unavailable
 from gateway.model import Claim, Step
 from gateway.store import jobs
-from gateway.store.database import Database, Session, is_outage, unavailable
+from gateway.store.database import Database, Session, bound_idle_time, is_outage, unavailable
 
 OWN_TIMEOUT = 10.0  # for our statements; the user's are bounded by the job's timeout
 SHORTEST_IDLE = 10.0
@@ -61,10 +61,7 @@ async def _try(db: Database, write: Callable[[Session], Awaitable[Step]], idle_t
             transaction = connection.transaction()
             async with asyncio.timeout(OWN_TIMEOUT):
                 await transaction.start()
-                # If this process freezes, the server frees the locks for the job's next claim.
-                await connection.execute(
-                    f"SET LOCAL idle_in_transaction_session_timeout = {min(int(idle_timeout * 1000), 2**31 - 1)}"
-                )
+                await connection.execute(bound_idle_time(idle_timeout))
             try:
                 row = await write(Session(connection))
             except Exception as error:

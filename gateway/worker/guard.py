@@ -19,7 +19,7 @@ BLOCKED_AFTER = 1.0  # seconds without a tick of the main event loop
 
 
 class Guard:
-    """It has an event loop and a connection of its own, so a handler that blocks the main loop reruns nothing."""
+    """With an event loop and a connection of its own, it goes on when a handler blocks the main loop."""
 
     def __init__(self, worker: Worker, role: Role) -> None:
         self.found_stuck = False

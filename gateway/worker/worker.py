@@ -123,7 +123,7 @@ class Worker:
             await asyncio.sleep(TICK)
 
     async def _enter_lifespan(self, stack: AsyncExitStack) -> Any:
-        lifespan = self._lifespan
+        lifespan: Any = self._lifespan
         if lifespan is None:
             return None
         if inspect.isasyncgenfunction(lifespan):
@@ -131,7 +131,7 @@ class Worker:
         elif inspect.isgeneratorfunction(lifespan):
             lifespan = contextmanager(lifespan)
         try:
-            manager = lifespan()
+            manager: Any = lifespan()
             if hasattr(manager, "__aenter__"):
                 return await stack.enter_async_context(manager)
             # In a thread, like the sync handlers that it serves: Django refuses to query on an event loop.
