@@ -106,8 +106,8 @@ def _sources(config: Config, survey: Survey) -> Iterator[Finding]:
             yield Finding(
                 Kind.REFUSED,
                 f"The source {name} is being refused",
-                f"Its last request passed {span(quiet_for or 0)} ago, and {at_least(refusals, 'request')} "
-                f"since did not. Refused events are not stored.\n"
+                f"No request has passed for {span(quiet_for or 0)}, and {at_least(refusals, 'request')} "
+                "were refused. Their events are not stored.\n"
                 f"The latest answer: {printable(refusal or '', 300)}",
                 f"If the sender's secret has changed, add the new one to secrets in [sources.{name}] and "
                 "restart gateway serve. Then have the sender resend. The console lists the refusals.",

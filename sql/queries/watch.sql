@@ -7,14 +7,32 @@ SELECT clock_timestamp();
 -- name: watch_sources
 -- For each source in $1: the time since a request last passed, and the refusals since that are the
 -- sender's doing or the configuration's. A stray GET is neither, and nor is an outage.
-SELECT source, date_part('epoch', now() - passed_at) AS quiet_for, refused, message
-FROM unnest($1::text[]) AS wanted (source), LATERAL (
-    SELECT max(last_at) AS passed_at FROM gateway.sightings
-    WHERE name IN ('accepted', 'duplicate', 'spilled') AND subject = source
+SELECT wanted, date_part('epoch', now() - passed_at) AS quiet_for, refused, message
+FROM unnest($1::text[]) AS wanted, LATERAL (
+    -- A sighting is written a little late, so the newest event's own time is preferred.
+    SELECT greatest(max(last_at) FILTER (WHERE name <> 'accepted'), coalesce((
+        SELECT received_at FROM (
+            SELECT source, received_at FROM gateway.events WHERE source <= wanted AND NOT pruned
+            ORDER BY source DESC, id DESC LIMIT 1
+        ) AS newest WHERE source = wanted
+    ), max(last_at))) AS passed_at
+    FROM gateway.sightings WHERE name IN ('accepted', 'duplicate', 'spilled') AND subject = wanted
 ) AS passed, LATERAL (
-    SELECT count(*) AS refused, (array_agg(status || ' ' || message ORDER BY id DESC))[1] AS message
-    FROM gateway.refusals
-    WHERE source = wanted.source AND at > passed_at AND status < 500 AND status NOT IN (404, 405, 408)
+    -- A burst leaves one row, and its size in the tally of that minute or of one next to it.
+    WITH samples AS (
+        SELECT * FROM gateway.refusals
+        WHERE source = wanted AND at > passed_at AND status < 500 AND status NOT IN (404, 405, 408)
+    ), minutes AS (
+        SELECT DISTINCT date_trunc('minute', at + shift) AS minute, 'refused.' || reason AS name
+        FROM samples, unnest('{-3 s, 3 s}'::interval[]) AS shift
+    )
+    SELECT greatest(count(*), (
+               SELECT sum((SELECT count FROM gateway.tallies
+                           WHERE minute = minutes.minute AND name = minutes.name AND subject = wanted))
+               FROM minutes
+           ))::bigint AS refused,
+           (array_agg(status || ' ' || message ORDER BY id DESC))[1] AS message
+    FROM samples
 ) AS refusals;
 
 -- name: watch_failures

@@ -150,3 +150,16 @@ async def test_a_canary_travels_the_real_route_and_runs_no_handler(site, inbox, 
     await until(lambda: "Resolved: The monitor route fails" in inbox.subjects)
     assert await site.fetchval("SELECT count(*) FROM gateway.jobs WHERE state = 'done' AND claim = 1")
     assert not (site.directory / "handler-ran").exists()
+
+
+async def test_a_burst_with_a_changed_secret_is_told(site, inbox, project):
+    site.configure(project + inbox.settings(**QUICK))
+    await start(site, "serve", "notify")
+    await site.send("shop", {"id": 1})
+    site.configure(project.replace("the-shop-secret", "a-new-secret"))
+    for number in range(3):
+        assert (await site.send("shop", {"id": number})).status_code == 401
+    await told(inbox, "The source shop is being refused")
+    site.configure(project)
+    await site.send("shop", {"id": 2})
+    await told(inbox, "The source shop is being refused", "Resolved: The source shop is being refused")
