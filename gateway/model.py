@@ -122,3 +122,4 @@ class Refusal(NamedTuple):
     client: str
     user_agent: str
     header_names: str
+    age: float = 0.0  # seconds since it was refused

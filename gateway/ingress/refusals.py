@@ -22,7 +22,7 @@ class Refusals:
     def __init__(self, config: Config, db: Database) -> None:
         self._redact = config.redact
         self._db = db
-        self._latest: dict[tuple[str, str], tuple[str, int, str, Scope]] = {}
+        self._latest: dict[tuple[str, str], tuple[str, int, str, Scope, float]] = {}
         self._logged_at: dict[tuple[str, str], float] = {}
 
     def note(self, source: str, error: Exception, scope: Scope) -> Refused:
@@ -32,7 +32,7 @@ class Refusals:
             refusal = Refused(503, "internal_error", "The gateway failed on this request. Its log says why.")
         key = (source, refusal.reason)
         _counter(*key).inc()
-        self._latest[key] = (refusal.reason, refusal.status, refusal.message, scope)
+        self._latest[key] = (refusal.reason, refusal.status, refusal.message, scope, monotonic())
         if monotonic() - self._logged_at.get(key, -_LOG_EVERY) >= _LOG_EVERY:
             self._logged_at[key] = monotonic()
             cause = None if refusal is error else error
@@ -47,18 +47,24 @@ class Refusals:
             )
             self._latest = {key: noted for key, noted in self._latest.items() if latest.get(key) is not noted}
 
-    def _row(self, source: str, reason: str, status: int, message: str, scope: Scope) -> Refusal:
+    def _row(self, source: str, reason: str, status: int, message: str, scope: Scope, at: float) -> Refusal:
         headers = dict(scope["headers"])
         # What follows the source's name is left out, because people put tokens there.
         parts = scope["path"].split("/", 3)
         path = "/".join(parts[:3]) + ("/…" if any(parts[3:]) else "")
-        texts = (
-            scope["method"],
-            path,
-            (scope.get("client") or [""])[0],
-            headers.get(b"user-agent", b"").decode("latin-1"),
-            b", ".join(headers).decode("latin-1"),
-        )
+        user_agent, names = headers.get(b"user-agent", b""), b", ".join(headers)
         return Refusal(
-            source, reason, status, message, *(printable(self._redact(t[:2000]), 500) for t in texts)
+            source,
+            reason,
+            status,
+            message,
+            method=scope["method"],
+            path=self._clean(path),
+            client=(scope.get("client") or [""])[0],
+            user_agent=self._clean(user_agent.decode("latin-1")),
+            header_names=self._clean(names.decode("latin-1")),
+            age=monotonic() - at,
         )
+
+    def _clean(self, text: str) -> str:
+        return printable(self._redact(text[:2000]), 500)

@@ -15,6 +15,9 @@ from gateway.worker.run import MAX_GRACE, Run, Stop
 from gateway.worker.worker import Worker
 
 EXIT_STUCK = 70
+# A handler that computes and makes a system call every few milliseconds hands the interpreter's lock
+# back to itself. A waiting thread insists on its turn only after this long, 5 ms by default.
+SWITCH_INTERVAL = 0.0002
 BLOCKED_AFTER = 1.0  # seconds without a tick of the main event loop
 
 
@@ -27,8 +30,10 @@ class Guard:
         self._role = role
         self._main_loop = worker.services.loop
         self._exit_now = False
+        self._renewed_at = -1e9
         settings = [lane.settings for lane in worker.lanes.values()]
         self._interval = min(0.5, *(each.lease / 10 for each in settings))
+        self._timeout = max(1, min(5, *(each.lease / 3 for each in settings)))
         self._longest_job = max(each.timeout + each.lease for each in settings) + MAX_GRACE
 
     def exit_now(self) -> None:
@@ -36,6 +41,7 @@ class Guard:
         self._exit_now = True
 
     async def run(self, stop: asyncio.Event) -> None:
+        sys.setswitchinterval(SWITCH_INTERVAL)
         async with Database(self._worker.config.database_url, size=1, index_only=True) as self._db:
             await repeat(self._pass, self._interval, stop)
         faulthandler.cancel_dump_traceback_later()
@@ -63,12 +69,12 @@ class Guard:
         )
 
     async def _renew(self, runs: list[Run], now: float) -> None:
-        if not runs:
+        # Renewing nothing keeps the connection open, since opening one is slow beside a busy handler.
+        if not runs and now - self._renewed_at < 10:
             return
         leases = [(*run.claim[:3], run.consumer.settings.lease) for run in runs]
-        stopped = await jobs.renew(
-            self._db, leases, timeout=max(1, min(5, *(lease[3] / 3 for lease in leases)))
-        )
+        stopped = await jobs.renew(self._db, leases, self._timeout)
+        self._renewed_at = now
         for run in runs:
             run.renewed_at = now
             if (lost := stopped.get(run.claim[:3])) is not None:

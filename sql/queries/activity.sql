@@ -25,17 +25,20 @@ INSERT INTO gateway.passes (name, finished_at, details) VALUES ($1, now(), $2::t
 ON CONFLICT (name) DO UPDATE SET finished_at = now(), details = excluded.details;
 
 -- name: record_refusals
--- Add refused requests, and keep only the latest $10 earlier ones of each source and reason.
+-- Add refused requests, and keep only the latest $11 earlier ones of each source and reason.
 WITH trimmed AS (
     DELETE FROM gateway.refusals WHERE id = ANY (ARRAY(
         SELECT id FROM (
             SELECT id, row_number() OVER (PARTITION BY source, reason ORDER BY id DESC) AS age FROM gateway.refusals
-        ) AS ranked WHERE age > $10
+        ) AS ranked WHERE age > $11
     ))
 )
-INSERT INTO gateway.refusals (source, reason, status, message, method, path, client, user_agent, header_names)
-SELECT * FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::text[],
-                     $8::text[], $9::text[]);
+INSERT INTO gateway.refusals (source, reason, status, message, method, path, client, user_agent, header_names, at)
+SELECT source, reason, status, message, method, path, client, user_agent, header_names,
+       now() - make_interval(secs => age)
+FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[],
+            $9::text[], $10::float8[])
+     AS new (source, reason, status, message, method, path, client, user_agent, header_names, age);
 
 -- name: read_backlog
 -- The unfinished and failed jobs of each consumer that has any, read from the partial indexes alone.
@@ -53,6 +56,6 @@ FROM (
     SELECT consumer, 0, 0, 0, count(*), 0, NULL FROM gateway.jobs WHERE lease_until IS NOT NULL GROUP BY consumer
     UNION ALL
     SELECT consumer, 0, 0, 0, 0, count(*), NULL FROM gateway.jobs
-    WHERE error_kind IS NOT NULL AND state <> 'cancelled' AND state = 'failed' GROUP BY consumer
+    WHERE state = 'failed' GROUP BY consumer
 ) AS counts
 GROUP BY consumer ORDER BY consumer;

@@ -90,6 +90,8 @@ WITH finished AS MATERIALIZED (
     DELETE FROM gateway.steps WHERE event = ANY (ARRAY(SELECT id FROM finished))
 ), duplicates AS (
     DELETE FROM gateway.duplicates WHERE event = ANY (ARRAY(SELECT id FROM finished))
+), action_events AS (
+    DELETE FROM gateway.action_events WHERE event = ANY (ARRAY(SELECT id FROM finished))
 ), deleted AS (
     DELETE FROM gateway.events WHERE id = ANY (ARRAY(SELECT id FROM finished WHERE NOT keeps_key))
 ), emptied AS (

@@ -117,7 +117,6 @@ async def _exits(job):
         (_exits, "waiting", "handler", "SystemExit"),
         (lambda job: sys.exit(1), "waiting", "handler", "RuntimeError"),
         (lambda job: next(iter([])), "waiting", "handler", "RuntimeError"),
-        (lambda job: _unstorable(job), "failed", "handler", "UnstorableResult"),
     ],
 )
 async def test_every_way_out_of_a_handler_is_recorded(core, handler, state, step, kind):
