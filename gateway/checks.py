@@ -84,7 +84,11 @@ class _Checker:
             try:
                 await attempt(config)
             except GatewayError as error:
-                fix = f"Start it, or correct {variable}." if isinstance(error, Unavailable) else None
+                fix = (
+                    f"If it should be answering, look at {variable}."
+                    if isinstance(error, Unavailable)
+                    else None
+                )
                 self.failed(topic, error, fix)
         await self._channels(config)
 
@@ -92,14 +96,12 @@ class _Checker:
         async with Database(config.database_url, size=1) as db:
             async with look(db) as session:
                 server = await diagnosis.server(session)
-                hindrances = await diagnosis.hindrances(session)
+                slowdowns = list(findings.of_hindrances(await diagnosis.hindrances(session)))
             self.ok(
                 "postgres", f"Postgres {server.version.split()[0]} answers, and its schema is up to date."
             )
-            for finding in (*findings.of_server(server), *findings.of_durability(server)):
+            for finding in (*findings.of_server(server), *findings.of_durability(server), *slowdowns):
                 self.add(finding, SchemaError.exit_code)
-            for hindrance in hindrances:
-                self.add(findings.of_hindrance(hindrance))
             if not any(finding.topic == "durability" for finding in self.found):
                 self.ok("durability", "Postgres has every commit on disk before a sender gets its answer.")
             backlogs = {} if server.forbidden else await activity.read_backlog(db)

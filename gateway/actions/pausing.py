@@ -23,7 +23,8 @@ async def set_paused(db: Database, config: Config, consumer: str, paused: bool, 
             )
         if (changed_at := await actions.set_paused(session, consumer, paused)) is None:
             return False
-        await actions.end(session, await actions.begin(session, verb, actor, f"consumer {consumer}"))
+        begun = await actions.begin(session, verb, actor, f"consumer {consumer}")
+        await actions.end(session, begun.id)
         await incidents.note_by_hand(session, f"{PAST[verb]} by {actor}", consumers=[consumer])
     # This only hastens things. After a crash here, the sweeper finds that the messages are lost.
     forgotten = 0 if paused else _FORGOTTEN_AT_ONCE

@@ -10,6 +10,7 @@ from functools import partial
 
 from gateway.actions.verbs import Verb
 from gateway.errors import GatewayError
+from gateway.runtime import background, repeat
 from gateway.store import Database, Session, actions, incidents, jobs
 from gateway.store.actions import Action, Changed
 from gateway.store.looking import look
@@ -19,6 +20,7 @@ from gateway.views.selecting import NotFound, describe
 from gateway.views.words import PAST, counted
 
 BATCH = 500  # events in one transaction
+SIGN_OF_LIFE = 10.0  # seconds
 ACTIONS_SHOWN = 100
 
 
@@ -88,10 +90,12 @@ async def plan(db: Database, verb: Verb, *, patience: float | None = None) -> Pl
     return Plan(verb, preview, events)
 
 
-async def begin(db: Database, verb: Verb, actor: str) -> int:
-    """Open an action's record, and return its id."""
+async def begin(db: Database, verb: Verb, actor: str, ticket: str | None = None) -> actions.Begun:
+    """Open an action's record, or find the one that `ticket` opened before."""
     async with look(db) as session:
-        return await actions.begin(session, verb.name, actor, describe(verb.selection, for_record=True))
+        return await actions.begin(
+            session, verb.name, actor, describe(verb.selection, for_record=True), ticket
+        )
 
 
 async def perform(
@@ -103,20 +107,8 @@ async def perform(
 ) -> Action:
     """Each batch commits with its record. A crash leaves the rest untouched, and the record "stopped"."""
     try:
-        events = (planned or await plan(db, verb)).events
-        async with look(db) as session:
-            await actions.set_planned(session, action, len(events))
-        events = events[::-1] if verb.revives else events
-        consumers: set[str] = set()
-        for start in range(0, len(events), BATCH):
-            batch = list(events[start : start + BATCH])
-            await verb.prepare(db, batch)
-            changed = await actions.atomically(db, partial(_change, verb, action, batch))
-            consumers.update(job.consumer for job in changed if job.consumer)
-            # A crash before this leaves free keys with nobody admitted, which the sweeper mends.
-            if keys := {job.order_key for job in changed if job.order_key}:
-                await jobs.admit(db, keys, will_publish=False)
-            progress(len(batch))
+        async with background(repeat(partial(actions.touch, db, action), SIGN_OF_LIFE)):
+            consumers = await _in_batches(db, planned or await plan(db, verb), action, progress)
     except BaseException as error:
         problem = verb.config.redact(str(error)) if isinstance(error, GatewayError) else "It was interrupted."
         with suppress(GatewayError):
@@ -129,6 +121,25 @@ async def perform(
         note = f"{PAST[verb.name]} by {done.actor}: {counted(done.jobs, 'job')}, selected by {done.selection}"
         await incidents.note_by_hand(session, note, consumers=consumers)
     return done
+
+
+async def _in_batches(
+    db: Database, planned: Plan, action: int, progress: Callable[[int], object]
+) -> set[str]:
+    """Returns the consumers whose jobs changed."""
+    verb, consumers = planned.verb, set[str]()
+    events = planned.events[::-1] if verb.revives else planned.events
+    await actions.touch(db, action, len(events))
+    for start in range(0, len(events), BATCH):
+        batch = list(events[start : start + BATCH])
+        await verb.prepare(db, batch)
+        changed = await actions.atomically(db, partial(_change, verb, action, batch))
+        consumers.update(job.consumer for job in changed if job.consumer)
+        # A crash before this leaves free keys with nobody admitted, which the sweeper mends.
+        if keys := {job.order_key for job in changed if job.order_key}:
+            await jobs.admit(db, keys, will_publish=False)
+        progress(len(batch))
+    return consumers
 
 
 async def _change(verb: Verb, action: int, batch: list[int], session: Session) -> list[Changed]:

@@ -81,8 +81,8 @@ def _act(
                 db, actions.choose_verb(name, config, selection, missing=missing, everything=everything)
             )
 
-    async def perform(db: "Database", _: "Config") -> "Action":
-        action = await actions.begin(db, plan.verb, actor())
+    async def perform(db: "Database", config: "Config") -> "Action":
+        action, _ = await actions.begin(db, plan.verb, actor())
         with printing.progress(len(plan.events)) as advance:
             return await actions.perform(db, plan.verb, action, plan, advance)
 

@@ -75,7 +75,7 @@ def with_database(work: "Callable[[Database, Config], Awaitable[T]]") -> T:
 
     async def run() -> T:
         config = load()
-        async with Database(config.database_url, size=1) as db:
+        async with Database(config.database_url, size=2) as db:
             return await work(db, config)
 
     return asyncio.run(run())

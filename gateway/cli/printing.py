@@ -38,7 +38,7 @@ def _console(*, aside: bool = False) -> Console:
     # Into a pipe, each row stays on one line.
     on_terminal = (sys.stderr if aside else sys.stdout).isatty()
     return Console(
-        stderr=aside, width=None if on_terminal else 2000, markup=False, emoji=False, highlight=False
+        stderr=aside, width=None if on_terminal else 20_000, markup=False, emoji=False, highlight=False
     )
 
 
@@ -159,21 +159,25 @@ def _events(rows: Sequence[EventRow]) -> None:
             for job in row.jobs
         )
 
-    _table(
-        ["Received (UTC)", "Source", "Id", "Type", "Status", "Jobs"],
-        [
-            (
-                *(
-                    moment(row.received_at),
-                    row.source,
-                    printable(row.event_id, 200),
-                    printable(row.type or "", 60),
-                ),
-                *(_coloured("erased" if row.erased else row.status), jobs(row)),
-            )
-            for row in rows
-        ],
-    )
+    cells: list[tuple[str | Text, ...]] = [
+        (
+            *(
+                moment(row.received_at),
+                row.source,
+                printable(row.event_id, 100),
+                printable(row.type or "", 60),
+            ),
+            *(_coloured("erased" if row.erased else row.status), jobs(row)),
+        )
+        for row in rows
+    ]
+    if sum(max(map(len, column)) + 2 for column in zip(*cells, strict=True)) <= _console().width:
+        _table(["Received (UTC)", "Source", "Id", "Type", "Status", "Jobs"], cells)
+        return
+    # An id that a narrow table had folded could not be copied.
+    for received, source, event_id, type, state, of_jobs in cells:
+        _say(Text.assemble(f"{source} {event_id}  ", state))
+        _say(f"  {received} UTC  {type}  {of_jobs}", "dim")
 
 
 def listing(view: "Listing") -> None:

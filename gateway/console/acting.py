@@ -1,6 +1,7 @@
 """The endpoints that change something, and the preview that comes before."""
 
 import asyncio
+import secrets
 
 from starlette.responses import RedirectResponse, Response
 
@@ -10,6 +11,7 @@ from gateway.console.visit import Visit, json
 from gateway.errors import GatewayError
 from gateway.runtime import log
 from gateway.store import incidents
+from gateway.text import printable
 from gateway.views.listing import read_selection
 from gateway.views.selecting import BadRequest, NotFound
 
@@ -28,13 +30,17 @@ async def _verb(visit: Visit) -> Verb:
 async def preview(visit: Visit) -> Response:
     given = [(name, value) for name, value in visit.fields if name != "up_to"]
     plan = await actions.plan(visit.db, await _verb(visit), patience=COUNT_FOR)
-    return visit.answer(plan.preview, "preview", given=given)
+    return visit.answer(plan.preview, "preview", given=given, ticket=secrets.token_hex(16))
 
 
 async def start(visit: Visit) -> Response:
     """The action goes on if the browser leaves, and its record is its progress bar."""
+    ticket = printable(visit.take("ticket"), 64) or None
     verb = await _verb(visit)
-    action = await actions.begin(visit.db, verb, visit.actor)
+    action, is_new = await actions.begin(visit.db, verb, visit.actor, ticket)
+    to_record = RedirectResponse(f"/actions/{action}", 303)
+    if not is_new:  # A double click on "replay" must not send every email twice.
+        return to_record
 
     async def perform() -> None:
         try:
@@ -47,7 +53,7 @@ async def start(visit: Visit) -> Response:
     visit.background.add(task)
     task.add_done_callback(visit.background.discard)
     await asyncio.wait([task], timeout=_AT_A_GLANCE)
-    return RedirectResponse(f"/actions/{action}", 303)
+    return to_record
 
 
 async def act(visit: Visit) -> Response:
@@ -56,7 +62,8 @@ async def act(visit: Visit) -> Response:
     verb = await _verb(visit)
     plan, done = await actions.plan(visit.db, verb), None
     if plan.events and not dry_run:
-        done = await actions.perform(visit.db, verb, await actions.begin(visit.db, verb, visit.actor), plan)
+        action, _ = await actions.begin(visit.db, verb, visit.actor)
+        done = await actions.perform(visit.db, verb, action, plan)
     return json({"preview": plan.preview, "action": done})
 
 

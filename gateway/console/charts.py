@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gateway.text import span
 from gateway.views.traffic import Traffic
+from gateway.views.words import counted
 
 _THINNEST = 1.5  # One failure among thousands of events must still show.
 
@@ -45,7 +46,7 @@ def _chart(
 ) -> Chart:
     stacks = [dict(zip(series, values, strict=True)) for values in zip(*series.values(), strict=True)]
     highest = max(sum(stack.values()) for stack in stacks)
-    unit = 10 ** math.floor(math.log10(highest or 1))
+    unit = 10 ** math.floor(math.log10(highest or 1)) / (1 if 1 <= highest < 10 else 5)
     top = math.ceil(highest / unit) * unit
     columns = []
     for label, stack in zip(labels, stacks, strict=True):
@@ -75,7 +76,7 @@ def of_traffic(traffic: Traffic) -> list[Chart]:
     )
     return [
         _chart("Traffic", f"{_count(sum(requests['accepted']))} accepted", labels, requests),
-        _chart("Jobs", f"{_count(sum(jobs['failed']))} failed", labels, jobs),
+        _chart("Jobs", counted(int(sum(jobs["failed"])), "failure"), labels, jobs),
         _chart("Wait before starting", mean_wait, labels, series("wait"), span),
     ]
 

@@ -16,7 +16,7 @@ from gateway.store.looking import look
 
 BATCH_TIMEOUT = 60.0
 ROUTED_AT_ONCE = 8_000_000  # bytes of bodies in memory
-ABANDONED_AFTER = 180.0  # seconds without progress, which is longer than any batch may take
+ABANDONED_AFTER = 60.0  # seconds without a sign of life
 
 T = TypeVar("T")
 JobId = tuple[int, str]  # event, consumer
@@ -26,6 +26,11 @@ class Changed(NamedTuple):
     event: int
     consumer: str | None  # None for the event itself
     order_key: UUID | None = None
+
+
+class Begun(NamedTuple):
+    id: int
+    is_new: bool
 
 
 class Routable(NamedTuple):
@@ -122,12 +127,13 @@ async def forget_messages(session: Session, consumer: str, before: datetime, lim
     return len(await session.fetch("forget_messages", consumer, before, limit))
 
 
-async def begin(session: Session, verb: str, actor: str, selection: str) -> int:
-    return int(await session.value("begin_action", verb, actor, selection))
+async def begin(session: Session, verb: str, actor: str, selection: str, ticket: str | None = None) -> Begun:
+    return Begun(*(await session.fetch("begin_action", verb, actor, selection, ticket))[0])
 
 
-async def set_planned(session: Session, action: int, events: int) -> None:
-    await session.fetch("plan_action", action, events)
+async def touch(db: Database, action: int, planned: int | None = None) -> None:
+    """Show that the action's process lives."""
+    await db.fetch("touch_action", action, planned, timeout=BATCH_TIMEOUT)
 
 
 async def advance(session: Session, action: int, handled: int, changed: Sequence[Changed]) -> None:

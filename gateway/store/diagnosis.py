@@ -10,7 +10,7 @@ LONG_TRANSACTIONS = 10_000
 
 
 class Hindrance(NamedTuple):
-    kind: str  # transaction, prepared, slot, standby or lock
+    kind: str  # transaction, prepared, slot, standby, lock or table
     name: str
     seconds: float | None
     transactions: int | None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from gateway.model import CANARY
+from gateway.store.activity import Backlog
 from gateway.store.database import Session
 
 ALIVE_FOR = 15.0  # seconds after a process's latest sign of life
@@ -82,6 +83,10 @@ class Tally(NamedTuple):
     subject: str
     total: int
     seconds: float
+
+
+async def backlogs(session: Session) -> dict[str, Backlog]:
+    return {row["consumer"]: Backlog(*row) for row in await session.fetch("read_backlog")}
 
 
 async def failure_groups(session: Session, limit: int) -> list[FailureGroup]:

@@ -1,5 +1,6 @@
 """Views as JSON, and stored JSON and bodies as text for people. No digit changes on either way."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
@@ -21,9 +22,12 @@ class Json:
     text: str
 
     def pretty(self, limit: int) -> str:
+        """Indented, with escaped letters written out."""
         parts, depth, size = [], 0, 0
         for found in _TOKEN.finditer(self.text):
             token = found[0]
+            if "\\u" in token and len(token) < limit:
+                token = json.dumps(json.loads(token), ensure_ascii=False)
             depth += (token in ("{", "[")) - (token in ("}", "]"))
             line = "\n" + "  " * min(depth, _DEEPEST_INDENT)
             if token in ("{", "[", ","):

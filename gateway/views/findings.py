@@ -1,9 +1,10 @@
 """What is wrong with an installation, each thing with its remedy. `status` and `check` both say these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from gateway.errors import Unavailable
 from gateway.store.diagnosis import Hindrance, Server
 from gateway.text import printable, span
 
@@ -16,24 +17,27 @@ class Finding:
     fix: str | None = None
 
 
+_NO_VACUUM = "has kept Postgres from vacuuming for {age}, which makes claiming jobs ever slower."
+_END_IT = "Commit it, or run: SELECT pg_terminate_backend({name});"
 _HINDRANCES = {
-    "transaction": ("A long transaction in session", "Commit it, or run: SELECT pg_terminate_backend({});"),
-    "prepared": ("The prepared transaction", "Finish it with COMMIT PREPARED or ROLLBACK PREPARED."),
-    "slot": ("The replication slot", "Let its standby catch up, or drop it with pg_drop_replication_slot."),
-    "standby": ("A long query on the standby", "End the query there."),
-    "lock": ("Session", "Commit its transaction, or run: SELECT pg_terminate_backend({});"),
+    "transaction": ("A long transaction in session {who} " + _NO_VACUUM, _END_IT),
+    "prepared": ("The prepared transaction {who} " + _NO_VACUUM, "Run COMMIT PREPARED or ROLLBACK PREPARED."),
+    "slot": ("The replication slot {who} " + _NO_VACUUM, "Let its standby catch up, or drop the slot."),
+    "standby": ("A long query on the standby {who} " + _NO_VACUUM, "End the query there."),
+    "lock": ("The transaction of session {who} holds a lock that the gateway is waiting for.", _END_IT),
+    "table": ("The transaction of session {who} has locked one of the gateway's tables.", _END_IT),
 }
 
 
-def of_hindrance(hindrance: Hindrance) -> Finding:
-    subject, fix = _HINDRANCES[hindrance.kind]
-    name = printable(hindrance.name, 100)
-    age = f"{hindrance.transactions:,} transactions" if hindrance.seconds is None else span(hindrance.seconds)
-    effect = f"has kept Postgres from vacuuming for {age}, which makes claiming jobs ever slower"
-    if hindrance.kind == "lock":
-        effect = f"holds a lock that the gateway is waiting for, in a transaction begun {age} ago"
-    text = f"{subject} {name} ({printable(hindrance.about, 200)}) {effect}."
-    return Finding("warning", "slowdown", text, fix.format(name))
+def of_hindrances(hindrances: Iterable[Hindrance]) -> Iterator[Finding]:
+    """Raises if a table is locked, because asking anything more would only wait behind that lock."""
+    for kind, name, seconds, transactions, about in hindrances:
+        age = f"{transactions or 0:,} transactions" if seconds is None else span(seconds)
+        who = f"{printable(name, 100)} ({printable(about, 200)})"
+        text, fix = (each.format(who=who, age=age, name=name) for each in _HINDRANCES[kind])
+        if kind == "table":
+            raise Unavailable(f"{text} {fix}")
+        yield Finding("warning", "slowdown", text, fix)
 
 
 def of_server(server: Server) -> Iterator[Finding]:

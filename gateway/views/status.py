@@ -48,14 +48,14 @@ class Status:
 
 
 async def read_status(db: Database, config: Config) -> Status:
-    backlogs = await activity.read_backlog(db)
     async with look(db) as session:
+        slowdowns = list(findings.of_hindrances(await diagnosis.hindrances(session)))
+        backlogs = await overview.backlogs(session)
         capacity = await Capacity.read(session, config)
         failures = await overview.failure_groups(session, GROUPS_SHOWN)
         incidents = await list_incidents(session)
         passes = await overview.passes(session)
         server = await diagnosis.server(session)
-        hindrances = await diagnosis.hindrances(session)
     names = [*config.consumers, *sorted((backlogs.keys() | capacity.pauses.keys()) - config.consumers.keys())]
     consumers = [_consumer(backlogs.get(name) or activity.Backlog(name), capacity) for name in names]
     found = [
@@ -63,7 +63,7 @@ async def read_status(db: Database, config: Config) -> Status:
         *_unattended(consumers),
         *_of_passes(passes, session.now, config),
         *_of_processes(capacity.processes, passes.get("sweep")),
-        *map(findings.of_hindrance, hindrances),
+        *slowdowns,
     ]
     healthy = not (found or incidents or any(consumer.failed for consumer in consumers))
     return Status(session.now, healthy, found, consumers, failures, incidents, capacity.processes, passes)

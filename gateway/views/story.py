@@ -28,6 +28,8 @@ class JobStory:
     run: int
     attempts: int  # spent since it was created, retried or replayed
     max_attempts: int | None
+    cancel_requested: bool
+    lease_ran_out: bool
     waiting: Holdup | None
     behind: EventRow | None  # the event whose job holds this one's order key
     finished_at: datetime | None
@@ -38,8 +40,12 @@ class JobStory:
     verbs: list[str]  # the actions that its state allows
 
     def progress(self) -> str:
-        spent = counted(self.attempts, "attempt") + (f" of {self.max_attempts}" if self.max_attempts else "")
-        return spent + (f", run {self.run}" if self.run > 1 else "")
+        if self.lease_ran_out:
+            return "its worker has gone silent, so the sweeper will reclaim it"
+        if self.cancel_requested:
+            return "its worker has been asked to stop it"
+        spent = f"{self.attempts} of {counted(self.max_attempts, 'attempt')}" if self.max_attempts else ""
+        return (spent or counted(self.attempts, "attempt")) + (f", run {self.run}" if self.run > 1 else "")
 
 
 @dataclass(frozen=True)
@@ -118,17 +124,16 @@ async def read_story(db: Database, config: Config, number: int) -> Story:
         if event is None or number not in rows:
             raise NotFound(f"There is no event #{number}. It may have been pruned.")
         row = rows[number]
-        entries = [
-            *timeline.of_event(row, event),
-            *map(timeline.of_action, await history.actions_on(session, number)),
-        ]
+        actions = await history.actions_on(session, number)
+        entries = [*timeline.of_event(row, event), *map(timeline.of_action, actions)]
         stories = []
         for job in jobs:
             attempts = await history.attempts(session, number, job.consumer)
-            entries += timeline.of_job(job, attempts, await history.steps(session, number, job.consumer))
+            steps = await history.steps(session, number, job.consumer)
+            entries += timeline.of_job(job, attempts, steps, actions)
             behind = rows.get(job.key_holder or 0)
             waiting = await _why_waiting(session, config, job, attempts, behind)
-            stories.append(_job_story(config, job, waiting, behind, erased=row.erased))
+            stories.append(_job_story(config, job, waiting, behind, session.now, erased=row.erased))
     headers = _texts(event.headers)
     return Story(
         now=session.now,
@@ -161,13 +166,17 @@ def _texts(stored: str | None) -> dict[str, str]:
 
 
 def _job_story(
-    config: Config, job: StoredJob, waiting: Holdup | None, behind: EventRow | None, *, erased: bool
+    config: Config,
+    job: StoredJob,
+    waiting: Holdup | None,
+    behind: EventRow | None,
+    now: datetime,
+    *,
+    erased: bool,
 ) -> JobStory:
     settings = config.consumers.get(job.consumer)
     may_run = settings is not None and not erased
-    backed_off = (
-        job.holdup in ("delay", "paused") and job.error_kind and job.due_at > (job.claimed_at or job.due_at)
-    )
+    backed_off = job.state == "waiting" and job.error_kind and job.due_at > now
     allowed = {
         "retry": may_run and (job.state in ("failed", "cancelled") or backed_off),
         "replay": may_run and job.state != "running",
@@ -179,6 +188,8 @@ def _job_story(
         job.run,
         job.attempts,
         settings.max_attempts if settings else None,
+        job.cancel_requested,
+        job.lease_until is not None and job.lease_until < now,
         waiting,
         behind,
         job.finished_at,

@@ -59,7 +59,10 @@ def of_action(action: EventAction) -> Entry:
     return Entry(action.at, "by_hand", f"{PAST[action.verb]} by {action.actor}", consumers)
 
 
-def of_job(job: StoredJob, attempts: list[Attempt], steps: list[StoredStep]) -> Iterator[Entry]:
+def of_job(
+    job: StoredJob, attempts: list[Attempt], steps: list[StoredStep], actions: list[EventAction]
+) -> Iterator[Entry]:
+    revivals = [action.at for action in actions if job.consumer in action.consumers]
     waiting_since = job.created_at
     if len(attempts) == ATTEMPTS_SHOWN:
         waiting_since = attempts[0].started_at
@@ -70,8 +73,11 @@ def of_job(job: StoredJob, attempts: list[Attempt], steps: list[StoredStep]) -> 
         attempts = [*attempts, Attempt(job.run, job.attempts, job.claimed_at, job.finished_at, Ending.DONE)]
     for attempt in attempts:
         # Only the latest claim's due time is kept. For the others, a backoff counts as waiting.
-        queued = attempt.started_at == job.claimed_at and job.due_at <= attempt.started_at
-        since = max(job.due_at, waiting_since) if queued else waiting_since
+        since = max(
+            at
+            for at in (waiting_since, job.due_at, *revivals)
+            if at <= attempt.started_at or at == waiting_since
+        )
         yield _started(job, attempt.run, attempt.attempt, attempt.started_at, since)
         yield _ended(job, attempt)
         waiting_since = attempt.ended_at

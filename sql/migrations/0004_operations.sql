@@ -10,6 +10,7 @@ CREATE TABLE gateway.actions (
     handled     bigint NOT NULL DEFAULT 0,  -- of those, whether or not anything was left to change
     events      bigint NOT NULL DEFAULT 0,  -- changed
     jobs        bigint NOT NULL DEFAULT 0,
+    ticket      text UNIQUE,                -- of the console's form, so that sending it twice acts once
     verb        text NOT NULL,
     actor       text NOT NULL,
     selection   text NOT NULL,              -- without searched text, which may be personal data

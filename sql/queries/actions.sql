@@ -1,5 +1,4 @@
 -- Each change states again what it needs of a job, because workers do not wait for the event's lock.
--- Here and in selection.sql, `column || ''` keeps the planner to the primary key.
 
 -- name: lock_events
 -- Keeps pruning, and other actions, off these events until the transaction ends.
@@ -9,7 +8,7 @@ SELECT FROM gateway.events WHERE id = ANY ($1::bigint[]) ORDER BY id FOR UPDATE;
 -- The first of the events $1 that is from one of the sources $3, and as many more as fit in $2 bytes.
 SELECT id, source, type, body, headers, query FROM (
     SELECT id, source, type, body, headers, query, sum(octet_length(body)) OVER (ORDER BY id) - octet_length(body) AS ahead
-    FROM gateway.events WHERE id = ANY ($1::bigint[]) AND body IS NOT NULL AND source || '' = ANY ($3::text[])
+    FROM gateway.events WHERE id = ANY ($1::bigint[]) AND body IS NOT NULL AND (source = ANY ($3::text[])) IS TRUE
 ) AS sized WHERE ahead < $2 ORDER BY id;
 
 -- name: find_unrouted_jobs
@@ -110,10 +109,13 @@ WITH alerts AS (
 UPDATE gateway.incidents SET error = NULL WHERE resolved_at IS NULL AND error IS NOT NULL AND subject = ANY ($1);
 
 -- name: begin_action
-INSERT INTO gateway.actions (verb, actor, selection) VALUES ($1, $2, $3) RETURNING id;
+-- A ticket that was used before gives the action that it began. Only a new row has no xmax.
+INSERT INTO gateway.actions (verb, actor, selection, ticket) VALUES ($1, $2, $3, $4)
+ON CONFLICT (ticket) DO UPDATE SET ticket = excluded.ticket
+RETURNING id, xmax = 0 AS is_new;
 
--- name: plan_action
-UPDATE gateway.actions SET planned = $2, advanced_at = now() WHERE id = $1;
+-- name: touch_action
+UPDATE gateway.actions SET planned = coalesce($2, planned), advanced_at = now() WHERE id = $1;
 
 -- name: advance_action
 -- In the transaction of the batch that it tells of. A null consumer stands for the event itself.

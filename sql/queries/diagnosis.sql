@@ -28,6 +28,14 @@ FROM pg_stat_activity AS waiter JOIN pg_stat_activity AS blocker ON blocker.pid 
 WHERE waiter.datname = current_database() AND waiter.wait_event_type = 'Lock'
   AND waiter.application_name = current_setting('application_name')
   AND blocker.xact_start < now() - interval '1 second' AND blocker.wait_event_type IS DISTINCT FROM 'Lock'
+UNION ALL
+-- A session that keeps even readers out of one of the gateway's tables, and with them the views.
+SELECT DISTINCT 'table', pid::text, date_part('epoch', now() - xact_start), NULL::bigint,
+       concat_ws(', ', 'user ' || usename, 'application ' || nullif(application_name, ''), state)
+FROM pg_locks JOIN pg_stat_activity USING (pid) JOIN pg_class ON pg_class.oid = relation
+WHERE mode = 'AccessExclusiveLock' AND granted AND relnamespace = to_regnamespace('gateway')
+  AND datname = current_database() AND coalesce(backend_type, 'client backend') = 'client backend'
+  AND (xact_start > now() - interval '1 second') IS NOT TRUE
 ORDER BY transactions DESC LIMIT 5;
 
 -- name: inspect_durability

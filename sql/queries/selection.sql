@@ -66,6 +66,7 @@ SELECT coalesce(max(id), 0) FROM gateway.events;
 
 -- name: match_events
 -- Those of the events $1 that pass the filters, in the order given, each with its jobs that pass.
+-- `IS TRUE` and `|| ''` keep the planner to the primary keys, whatever its statistics say.
 -- $2 to $10 filter events and $11 to $15 jobs. With $16, an event needs such a job; with $17, to have none.
 SELECT id, received_at, erased_at IS NOT NULL AS erased, consumers, states
 FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (number, position), LATERAL (
@@ -73,7 +74,8 @@ FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (number, position), LATERAL 
     WHERE id = number AND ($2::text IS NULL OR source = $2) AND source IS DISTINCT FROM $3::text
       AND ($4::text IS NULL OR type LIKE $4) AND (cardinality($5::text[]) = 0 AND NOT pruned OR event_id = ANY ($5))
       AND (cardinality($6::bigint[]) = 0 OR id = ANY ($6)) AND ($7::bigint IS NULL OR id <= $7)
-      AND ($8::timestamptz IS NULL OR received_at >= $8) AND ($9::timestamptz IS NULL OR received_at < $9)
+      AND ($8::timestamptz IS NULL OR (received_at >= $8) IS TRUE)
+      AND ($9::timestamptz IS NULL OR (received_at < $9) IS TRUE)
       AND (cardinality($10::bytea[]) = 0 OR EXISTS (SELECT FROM unnest($10) AS needle WHERE position(needle IN body) > 0))
     LIMIT 1
 ) AS event, LATERAL (

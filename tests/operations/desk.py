@@ -129,9 +129,8 @@ class Desk:
         return await actions.plan(self.db, actions.choose_verb(verb, self.config, selection, missing=missing))
 
     async def perform(self, plan, **options):
-        return await actions.perform(
-            self.db, plan.verb, await actions.begin(self.db, plan.verb, "a test"), plan, **options
-        )
+        action, _ = await actions.begin(self.db, plan.verb, "a test")
+        return await actions.perform(self.db, plan.verb, action, plan, **options)
 
     async def act(self, verb, **filters):
         return await self.perform(await self.plan(verb, **filters))

@@ -194,7 +194,8 @@ async def test_a_replay_waits_for_pruning_and_then_finds_nothing(desk):
             "UPDATE gateway.events SET pruned = true, body = NULL; DELETE FROM gateway.jobs"
         )
         replay = asyncio.create_task(desk.perform(plan))
-        waits = "SELECT true FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        waits = "SELECT true FROM pg_stat_activity WHERE datname = current_database() "
+        waits += "AND wait_event_type = 'Lock'"
         await until(lambda: desk.site.fetchval(waits))
     assert (await replay).jobs == 0
     assert await desk.states() == {}

@@ -1,5 +1,6 @@
 """The console's gate, its pages and its API."""
 
+import asyncio
 import html
 import re
 
@@ -101,6 +102,20 @@ async def test_a_change_needs_this_sessions_csrf_token_and_the_right_to_act(desk
         await until(is_done)
         assert "Ada (console)" in (await client.get(record)).text
     assert await desk.states() == {"a": "waiting"}
+
+
+async def test_a_confirmed_form_acts_once_and_only_on_what_it_previewed(desk):
+    await desk.receive("a")
+    await desk.succeed()
+    async with desk.console() as client:
+        await log_in(client)
+        preview = await client.get("/act/replay?source=shop")
+        form = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', preview.text))
+        await desk.receive("later")
+        answers = await asyncio.gather(*(client.post("/act/replay", data=form) for _ in range(3)))
+        assert len({answer.headers["location"] for answer in answers}) == 1
+        await until(lambda: desk.site.fetchval("SELECT finished_at FROM gateway.actions"))
+    assert {claim.event_id: claim.run for claim in await desk.claim()} == {"a": 2, "later": 1}
 
 
 async def test_senders_text_is_text_on_every_page(desk):

@@ -71,6 +71,26 @@ async def test_status_names_a_long_transaction_and_a_lock_holder(desk, monkeypat
     assert not await said_of(pid, "")
 
 
+async def test_status_names_who_has_locked_a_table_instead_of_waiting_for_it(desk):
+    async with connect(desk.site.database_url) as other, other.transaction():
+        await other.execute("LOCK gateway.jobs; SELECT pg_sleep(1)")
+        result = await desk.cli("status")
+        assert result.exit_code == 3 and f"pg_terminate_backend({other.get_server_pid()})" in result.stderr
+
+
+async def test_the_wait_of_a_retried_job_counts_from_the_retry(desk):
+    await desk.receive("a")
+    await desk.fail()
+    await desk.site.fetch(
+        "UPDATE gateway.attempts SET started_at = now() - interval '9d', ended_at = now() - interval '9d'"
+    )
+    await desk.site.fetch("UPDATE gateway.jobs SET created_at = now() - interval '9d 3h'")
+    await desk.act("retry")
+    await desk.fail(for_good=False)
+    first, second = [entry.text for entry in (await desk.story("a")).timeline if entry.kind == "started"]
+    assert first.endswith("waited 3 h") and second.endswith("s")
+
+
 async def test_a_waiting_job_always_says_why(desk):
     async def why(event_id):
         return (await desk.story(event_id)).jobs[0].waiting.reason
@@ -171,5 +191,5 @@ DOCUMENTS = st.recursive(
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(DOCUMENTS)
-def test_indenting_changes_only_white_space(document):
-    assert Json(json.dumps(document)).pretty(100_000) == json.dumps(document, indent=2)
+def test_indenting_changes_no_value(document):
+    assert Json(json.dumps(document)).pretty(100_000) == json.dumps(document, indent=2, ensure_ascii=False)
