@@ -83,7 +83,8 @@ class Blindness:
             return
         # If RabbitMQ is still away, it gets an incident of its own.
         title = _DOWN if self._finding.title == _BOTH_DOWN else self._finding.title
-        incident = await ledger.open(replace(self._finding, title=title), began_at)
+        opened_at = began_at + timedelta(seconds=self._settings.confirm_after)
+        incident = await ledger.open(replace(self._finding, title=title), began_at, opened_at)
         for channel, (told_at, title) in self._told.items():
             at = turn.now - timedelta(seconds=now - told_at)
             await turn.write(incident, "alerted", f'{channel} took "{title}", sent from memory', at=at)

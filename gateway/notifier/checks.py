@@ -77,12 +77,10 @@ def stopped_sweeper(
 ) -> Finding | None:
     settings = config.notifier
     is_alive = any(process.role == "sweep" for process in processes)
-    if sweep and sweep.details.get("once"):
-        patience = settings.stalled_after  # Cron's schedule is not known here.
-    elif is_alive:
-        patience = max(settings.stalled_after, 30)  # One pass may wait out several timeouts.
-    else:
-        patience = min(settings.stalled_after, 60)
+    # Cron's schedule is not known here.
+    patience = (
+        settings.stalled_after if sweep and sweep.details.get("once") else min(settings.stalled_after, 60)
+    )
     age = (now - sweep.finished_at).total_seconds() if sweep else 0
     if sweep and age <= max(patience, 3 * config.sweeper.interval):
         return None
@@ -95,6 +93,8 @@ def stopped_sweeper(
         "spilled events are not stored.",
         fix if is_alive else "Start it, and it catches up:\n  gateway sweep",
         settings.confirm_after if sweep else max(settings.confirm_after, settings.stalled_after),
+        # A live sweeper may be waiting out several timeouts. Still, only a good pass resolves the incident.
+        muted=bool(sweep) and is_alive and age <= max(settings.stalled_after, 30),
     )
 
 

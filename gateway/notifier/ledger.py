@@ -53,11 +53,13 @@ class Ledger:
                 await self._tell(case)
         return cases
 
-    async def open(self, finding: Finding, began_at: datetime) -> int:
-        incident = await self.turn.open(finding.key, finding.kind, finding.subject, finding.account, began_at)
-        if began_at < self.turn.now:
+    async def open(self, finding: Finding, began_at: datetime, opened_at: datetime) -> int:
+        incident = await self.turn.open(
+            finding.key, finding.kind, finding.subject, finding.account, began_at, opened_at
+        )
+        if began_at < opened_at:
             await self.turn.write(incident, "check", "Failed for the first time", at=began_at)
-        await self.turn.write(incident, "opened", finding.detail.partition("\n")[0])
+        await self.turn.write(incident, "opened", finding.detail.partition("\n")[0], at=opened_at)
         log.warning(finding.title, incident=incident)
         return incident
 
@@ -83,7 +85,7 @@ class Ledger:
         for finding in findings:
             since = suspicions.get(finding.key, self.turn.now)
             if self.turn.since(since) >= finding.confirm_after:
-                await self.open(finding, since)
+                await self.open(finding, since, self.turn.now)
             else:
                 unconfirmed.add(finding.key)
         confirmed = {finding.key for finding in findings} - unconfirmed

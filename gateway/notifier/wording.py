@@ -100,7 +100,7 @@ def escalation(case: Case, why: str, timezone: str) -> Message:
 
 
 def all_clear(case: Case, outcome: str, lasted: float, timezone: str) -> Message:
-    body = paragraphs(f"{outcome} It lasted {span(lasted)}.", _foot(case, timezone))
+    body = paragraphs(f"{outcome} It lasted at least {span(lasted)}.", _foot(case, timezone))
     return Message(f"Resolved: {case.account.title}", body)
 
 

@@ -67,9 +67,11 @@ class Turn:
         if raised or cleared:
             await self.session.fetch("change_suspicions", list(raised), list(cleared), self.now)
 
-    async def open(self, key: str, kind: str, subject: str, account: Account, began_at: datetime) -> int:
+    async def open(
+        self, key: str, kind: str, subject: str, account: Account, began_at: datetime, opened_at: datetime
+    ) -> int:
         return int(
-            await self.session.value("open_incident", key, kind, subject, *account, began_at, self.now)
+            await self.session.value("open_incident", key, kind, subject, *account, began_at, opened_at)
         )
 
     async def describe(self, incident: int, account: Account, clear_since: datetime | None) -> None:

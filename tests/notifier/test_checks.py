@@ -126,7 +126,13 @@ async def test_a_stopped_sweeper_explains_the_stalls_that_it_causes(desk, inbox)
     await desk.sql("UPDATE gateway.passes SET details = '{}' WHERE name = 'sweep'")
     await desk.jobs(age=HOUR)
     await confirmed(desk, notifier)
-    assert inbox.subjects == ["The sweeper has stopped"]
+    await desk.finish()
+    await desk.process("sweep")
+    await notifier.tick()
+    assert inbox.subjects == ["The sweeper has stopped"]  # A live process is not yet a good pass.
+    await desk.sql("UPDATE gateway.passes SET finished_at = now()")
+    await notifier.tick()
+    assert inbox.subjects[1:] == ["Resolved: The sweeper has stopped"]
 
 
 async def test_a_spill_is_an_incident_only_while_it_does_not_shrink(desk, inbox):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shlex
+import threading
 
 from tests.support import until
 
@@ -163,3 +164,14 @@ async def test_a_burst_with_a_changed_secret_is_told(site, inbox, project):
     site.configure(project)
     await site.send("shop", {"id": 2})
     await told(inbox, "The source shop is being refused", "Resolved: The source shop is being refused")
+
+
+async def test_reports_and_heartbeats_go_on_while_slack_hangs(desk, inbox):
+    release = threading.Event()
+    inbox.http.answer(lambda _: release.wait(60) and 200, path="/slack/hook-secret")
+    await desk.notifier(**QUICK | {"weekly_report": "* * * * * *"})
+    await desk.site.start("notify")
+    await until(lambda: len(inbox.subjects) >= 3 and len(inbox.http.requests_to("/heartbeat")) >= 3)
+    assert len(inbox.slack) < 3
+    release.set()
+    assert set(inbox.subjects) == {"Weekly report: all is well"}

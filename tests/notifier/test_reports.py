@@ -63,10 +63,10 @@ async def test_a_forgotten_pause_is_in_the_daily_report(desk, inbox):
 
 
 async def test_a_query_that_fails_sends_an_alert_in_place_of_the_report(desk, inbox):
-    await desk.sql("ALTER TABLE gateway.tallies RENAME TO elsewhere")
+    await desk.sql("ALTER TABLE gateway.limits RENAME TO elsewhere")
     assert await reports_after(desk, await desk.notifier(weekly_report="off"), DAY) == [("daily", "failed")]
     assert inbox.subjects == ["The daily report could not be made"]
-    assert "tallies" in inbox.emails[0]
+    assert "gateway.limits" in inbox.emails[0]
     assert "Health" not in inbox.emails[0]
 
 
