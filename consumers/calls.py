@@ -10,9 +10,8 @@ import httpx2
 from gateway import Fail, Snooze, outbound
 
 MAX_ANSWER = 1_000_000  # bytes; the rest of an answer is not read
-SNOOZE_UNLESS_TOLD = 30.0
 # n8n answers 404 while it starts and while a workflow is switched off.
-_PASSING = (404, 408)
+_PASSING = (404, 408, 429)
 
 
 class Unreachable(Exception):
@@ -45,8 +44,13 @@ def _client(loop: asyncio.AbstractEventLoop) -> tuple[httpx2.AsyncClient, asynci
     return client, loop.create_task(close_at_exit())
 
 
-async def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float | None) -> Answer:
-    """Returns a 2xx answer. Anything else raises what the job should do about it."""
+async def post(
+    url: str, body: bytes, headers: Mapping[str, str], timeout: float | None, *, snooze: float | None = None
+) -> Answer:
+    """Returns a 2xx answer. Anything else raises what the job should do about it.
+
+    A 429 that names no time waits for `snooze` seconds, or without that is an error like a 5xx.
+    """
     client, _ = _client(asyncio.get_running_loop())
     encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
     response, received = None, bytearray()
@@ -68,8 +72,10 @@ async def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float
     if response.is_success:
         return Answer(status, answer)
     if status == 429:
-        told = outbound.retry_after(response)
-        raise Snooze(SNOOZE_UNLESS_TOLD if told is None else max(told, 1))
+        if (told := outbound.retry_after(response)) is not None:
+            raise Snooze(max(told, 1))
+        if snooze:
+            raise Snooze(snooze)
     problem = outbound.describe(response, answer)
     if status in _PASSING or status >= 500:
         raise TemporaryRefusal(problem)

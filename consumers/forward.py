@@ -21,6 +21,7 @@ from gateway.units import Duration
 from .calls import post
 from .options import HttpUrl, Options
 
+SNOOZE_UNLESS_TOLD = 30.0
 KEPT_OF_ANSWER = 10_000  # bytes
 _NOT_TO_BE_SET = {"content-length", "transfer-encoding", "idempotency-key"}
 
@@ -73,7 +74,7 @@ async def forward(job: Job) -> dict[str, Any]:
         signed = _signer(options.secret).sign(event.body, event_id=key)
         headers |= {name: value for name, value in signed.headers.items() if name.startswith("webhook-")}
     # A crash between the answer and its record posts again, with the same Idempotency-Key.
-    answer = await post(options.url, event.body, headers, options.timeout)
+    answer = await post(options.url, event.body, headers, options.timeout, snooze=SNOOZE_UNLESS_TOLD)
     kept = answer.body[:KEPT_OF_ANSWER]
     body = payloads.parse_body(kept, payloads.JSON)
     if body is None:

@@ -127,6 +127,7 @@ async def summarise(order: Order, options: OrderOptions) -> dict[str, str]:
         headers["Authorization"] = f"Bearer {options.llm_api_key.strip()}"
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": _contents(order)}]
     request = payloads.dumps({"model": options.llm_model, "messages": messages}).encode()
+    # An LLM API also answers 429 when the credit is used up, and someone must be told of that.
     answer = await post(str(base.copy_with(path=path)), request, headers, options.llm_timeout)
     try:
         text = payloads.loads(answer.body)["choices"][0]["message"]["content"].strip()

@@ -35,11 +35,20 @@ def unset_secrets(config: Config) -> dict[str, str]:
     return {name: new_secret(sender) for name, sender in senders.items()}
 
 
-def unset_mail_servers(config: Config) -> set[str]:
-    urls = [consumer.options.get("smtp_url") for consumer in config.consumers.values()]
-    return {
-        name for url in [config.notifier.smtp_url, *urls] for name in unset_in(url) if url == f"${{{name}}}"
-    }
+def unset_mail(config: Config, sink_url: str) -> dict[str, str]:
+    """The sink for each unset mail server. Addresses are made up only for email that goes to the sink."""
+    notifier = config.notifier
+    uses: list[tuple[object, ...]] = [(notifier.smtp_url, notifier.email_from, *notifier.email_to)]
+    uses += [
+        (each.options.get("smtp_url"), each.options.get("email_from")) for each in config.consumers.values()
+    ]
+    values = {}
+    for url, *addresses in uses:
+        if server := _UNSET.fullmatch(str(url)):
+            values[server[1]] = sink_url
+        if server or url == sink_url:
+            values |= {name: f"{name.lower()}@example.com" for name in unset_in(*addresses)}
+    return values
 
 
 def with_own_keys(source: SourceSettings) -> tuple[SourceSettings, object]:

@@ -64,9 +64,9 @@ class Workbench:
             self._supplied[name] = self._kept(name, secret)
             self.made_up.add(self._supplied[name])
             say(f"{name} is not set. Using a made-up secret, with which `gateway send` signs.")
-        for name in sorted(standins.unset_mail_servers(config)):
-            self._supplied[name] = self.sink.url
-            say(f"{name} is not set. Email is shown here and not delivered.")
+        if mail := standins.unset_mail(config, self.sink.url):
+            self._supplied |= mail
+            say(f"Not set: {', '.join(mail)}. Email is shown here and not delivered.")
         needs = [*TO_VERIFY, "consumers.*.options", "notifier", "monitors"]
         return load(self.path, environ=self.environ, needs=needs)
 

@@ -156,8 +156,7 @@ class Kit:
     def _work(self, consumers: Collection[str], rounds: int) -> bool:
         """Returns whether nothing was left to run."""
         config = self._config()
-        environ = dict(config.environ)
-        environ |= dict.fromkeys(standins.unset_mail_servers(config), "smtp://replaced-below")
+        environ = {**config.environ, **standins.unset_mail(config, "smtp://replaced-below")}
         config = load(
             self._path, environ=environ, needs=[f"consumers.{name}.options" for name in consumers or "*"]
         )

@@ -86,11 +86,18 @@ def test_without_an_llm_the_summary_is_plain_and_says_so(shop):
 
 
 def test_the_llm_is_outlasted_and_told_nothing_about_the_customer(shop, llm):
-    llm.answer(429, 500, says(None), Answer(200, "<html>"), says(" Two teapots.\x00 "))
+    llm.answer(
+        Answer(429, headers={"Retry-After": "5"}),
+        429,
+        500,
+        says(None),
+        Answer(200, "<html>"),
+        says(" Two teapots.\x00 "),
+    )
     job = shop.deliver("shopify", SHOPIFY).run()
     assert [(attempt.ending, attempt.step) for attempt in job.history] == [
-        ("snoozed", job.history[0].step),
-        *[("error", "summarise")] * 3,
+        ("snoozed", None),
+        *[("error", "summarise")] * 4,
     ]
     assert (job.result["summary"], job.result["summarised_by"]) == ("Two teapots.\\u0000", "small")
     request = llm.requests[-1]

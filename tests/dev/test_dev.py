@@ -130,6 +130,11 @@ def test_a_start_that_cannot_work_says_why_before_starting_a_server(project):
     assert (result.returncode, "choose another with --port" in result.stderr) == (2, True)
     assert not (project.folder / ".gateway" / "postgres").exists()
 
+    # With a real mail server, alerts must not go to a made-up address.
+    assert (
+        "ALERT_EMAIL is not set" in project.command("dev", SMTP_URL=f"smtp://127.0.0.1:{project.port}").stderr
+    )
+
     shutil.rmtree(project.folder / ".gateway")
     (project.folder / "gateway.toml").unlink()
     assert "Run `gateway init`" in project.command("dev").stderr
