@@ -72,11 +72,13 @@ def _attention(status: Status) -> list[str]:
     incidents = [f"Incident {i.id}, opened {ago(i.opened_at, now)}: {i.title}" for i in status.incidents]
     if len(incidents) > _LISTED:
         incidents[_LISTED:] = [f"And {len(incidents) - _LISTED} more incidents: gateway incidents"]
-    told = {incident.kind for incident in status.incidents}
+    # Most warnings are of one moment, such as a rollout. Missing workers get their own incident.
+    told = {"workers", *(incident.kind for incident in status.incidents)}
+    lasting = [f for f in status.findings if f.level == "error" or f.topic in ("sweeper", "notifier")]
     return [
         *incidents,
         *(line for consumer in status.consumers for line in _of_consumer(consumer, now)),
-        *(printable(f"{f.text} {f.fix or ''}".strip(), 500) for f in status.findings if f.topic not in told),
+        *(printable(f"{f.text} {f.fix or ''}".strip(), 500) for f in lasting if f.topic not in told),
     ]
 
 
