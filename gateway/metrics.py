@@ -43,6 +43,7 @@ SWEPT = Counter("gateway_swept", "What was reclaimed, published, admitted, unspi
 
 # Any role
 PUBLISHED = Counter("gateway_published_messages", "Job messages that RabbitMQ confirmed")
+PUBLISHED_JOBS = Counter("gateway_published_jobs", "Jobs in those messages")
 DEPENDENCY_UP = Gauge("gateway_dependency_up", "1 while postgres or rabbitmq answers", ["dependency"])
 LAST_PASS = Gauge(
     "gateway_last_pass_timestamp_seconds", "When sweep or notify last had a good pass", ["name"]

@@ -56,7 +56,10 @@ class Sweeper:
         return more
 
     async def publish(self) -> bool:
-        """Publish the jobs that are due and have no message, or have lost it."""
+        """Publish the jobs that are due and have no message, or have lost it.
+
+        A loop publishes a batch per interval. Workers take the rest from Postgres at a fraction of the cost.
+        """
         if not (self.inspector and self.dispatcher.will_publish):
             return False
         db, grace, more = self._db, self._config.sweeper.grace, False
@@ -70,7 +73,7 @@ class Sweeper:
                 self.dispatcher.publish((name, event) for event in events)
                 await self.dispatcher.flush(timeout=5)
                 metrics.SWEPT.labels("published").inc(len(events))
-                more |= len(events) == BATCH
+                more |= len(events) == BATCH and self._once
         return more
 
     async def drain_spill(self) -> None:

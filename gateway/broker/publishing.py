@@ -42,6 +42,7 @@ class Publisher:
         with suppress(Unavailable):
             await self._publish(self._queues.of(consumer), orjson.dumps(events))
             metrics.PUBLISHED.inc()
+            metrics.PUBLISHED_JOBS.inc(len(events))
 
     async def spill(self, body: bytes) -> None:
         """Returns once the broker holds the message durably."""

@@ -1,0 +1,1 @@
+"""Times the gateway beside its peers, and on inputs of many shapes. See docs/performance.md."""
