@@ -15,6 +15,7 @@ from gateway.dev import Postgres, RabbitMQ, free_port, release_port
 from gateway.dev.ports import is_listening
 from gateway.dev.processes import is_alive
 from gateway.errors import GatewayError
+from tests.support import until
 from tests.support.databases import connect
 
 
@@ -97,6 +98,8 @@ async def test_rabbitmq_is_private_and_keeps_its_messages(directory):
             await channel.declare_queue("kept", durable=True, arguments={"x-queue-type": "quorum"})
             await channel.default_exchange.publish(aio_pika.Message(b"order"), "kept")
 
+        # RabbitMQ saves its list of quorum queues a moment late, and does not recover one that it lacks.
+        await until(lambda: any(b"kept" in file.read_bytes() for file in directory.rglob("names.dets")))
         rabbitmq.kill()
         rabbitmq.start()
         assert rabbitmq.ctl("list_users", "--no-table-headers").split() == ["gateway", "[administrator]"]
