@@ -81,7 +81,7 @@ def _apt(programs: Sequence[Program], say: Callable[[str], object]) -> None:
     apt = ["apt-get", "--yes", "-o", "DPkg::Lock::Timeout=300", "-o", "Acquire::Retries=3"]
     _run(*apt, "update", check=False)  # One broken third-party source fails it, and does not matter.
     with _no_services([unit for program in programs for unit in program.services]):
-        packages = [program.debian for program in programs]
+        packages = [package for program in programs for package in program.debian.split()]
         _run(*apt, "install", "--no-install-recommends", *packages, DEBIAN_FRONTEND="noninteractive")
 
 

@@ -67,7 +67,10 @@ RABBITMQ = Program(
     homes=("/usr/lib/rabbitmq/bin", *_homebrew("rabbitmq/sbin", "erlang*/bin")),
     services=("rabbitmq-server.service", "epmd.service", "epmd.socket"),
 )
-CHROMIUM = Program("chromium", executable="chromium", debian="chromium", homebrew="chromium", conda=None)
+# Playwright, which drives it in the tests, needs libatomic1.
+CHROMIUM = Program(
+    "chromium", executable="chromium", debian="chromium libatomic1", homebrew="chromium", conda=None
+)
 PROMTOOL = Program(
     "promtool",
     executable="promtool",
