@@ -14,7 +14,8 @@ from gateway.senders import Sender, SourceSettings
 SECRET = "benchmark-secret"
 UNIQUE = "@@ID@@"
 SHOP = Sender(SourceSettings(sender="shopify", secrets=[SECRET]))
-_WORDS = ["blue", "teapot", "large", "linen", "shirt", "oak", "table", "lamp", "gift", "wrap", "steel", "kettle", "wool", "scarf", "set", "of", "four"]
+_NAMES = "blue teapot, linen shirt, oak table, desk lamp, gift wrap, steel kettle, wool scarf, set of four"
+_WORDS = _NAMES.replace(",", "").split()
 
 
 class Load(NamedTuple):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import load
+from benchmarks import load, tally
 from gateway.dev import Postgres, RabbitMQ
 from tests.support import until
 from tests.support.databases import connect, fresh_database
@@ -51,12 +51,14 @@ class Rig:
 
     async def drain(self, stack):
         """Jobs per second out of the backlog, from the first handler call to the last job's record."""
-        stored = await stack.count_stored()
+        stored, earlier = await stack.count_stored(), stack.tally().count
+        asked_at = time.monotonic()
         await stack.work()
         ended_at = await stack.finish(stored)
         handled = stack.tally()
         assert handled.count == stored, f"{stored} jobs were stored and {handled.count} handled"
-        return stored / (ended_at - handled.first)
+        began_at = tally.first_call_after(stack.site.directory, asked_at)
+        return (stored - earlier) / (ended_at - began_at)
 
     async def end_to_end(self, stack, requests=None, **options):
         """Events per second from the first request to the last job's record, with everything running."""

@@ -68,8 +68,8 @@ class Gateway(Stack):
     unfinished = """SELECT (SELECT true FROM gateway.jobs WHERE state = 'waiting' AND admitted LIMIT 1)
         OR (SELECT true FROM gateway.jobs WHERE lease_until IS NOT NULL LIMIT 1)"""
 
-    def __init__(self, toml=SHOP + consumer(), env=None):
-        self._toml = toml
+    def __init__(self, toml=None, env=None):
+        self._toml = toml or SHOP + consumer()
         self._env = env or {}
 
     async def serve(self):

@@ -15,8 +15,7 @@ _lock = threading.Lock()
 
 class Tally(NamedTuple):
     count: int
-    first: float  # when the first call and the latest began, on the machine's monotonic clock
-    latest: float
+    latest: float  # when the latest call began, on the machine's monotonic clock
 
 
 @cache
@@ -33,8 +32,16 @@ def add():
         _LAYOUT.pack_into(memory, 0, count + 1, first or now, now)
 
 
-def read(directory):
+def _rows(directory):
     written = [file.read_bytes() for file in directory.glob("*.tally")]
-    rows = [row for data in written if data and (row := _LAYOUT.unpack(data))[0]]
-    counts, firsts, latests = zip(*rows or [(0, 0, 0)], strict=True)
-    return Tally(sum(counts), min(firsts), max(latests))
+    return [row for data in written if data and (row := _LAYOUT.unpack(data))[0]]
+
+
+def read(directory):
+    rows = _rows(directory)
+    return Tally(sum(count for count, _, _ in rows), max((latest for _, _, latest in rows), default=0))
+
+
+def first_call_after(directory, moment):
+    """By a process that had made none before."""
+    return min(first for _, first, _ in _rows(directory) if first > moment)

@@ -62,7 +62,8 @@ def serve(storing):
         await store(event_id, body)
         return Response(orjson.dumps({"received": True, "event_id": event_id}), media_type="application/json")
 
-    app = Starlette(routes=[Route("/hooks/shop", hook, methods=["POST"])], lifespan=lifespan)
+    sink = Route("/sink", Response(b"ok"))  # for the gateway's forwarding handler
+    app = Starlette(routes=[Route("/hooks/shop", hook, methods=["POST"]), sink], lifespan=lifespan)
     options = {"access_log": False, "proxy_headers": False, "server_header": False, "log_level": "warning"}
     uvicorn.run(app, port=int(os.environ["PORT"]), loop="uvloop", http="httptools", backlog=4096, **options)
 
@@ -70,6 +71,5 @@ def serve(storing):
 def main(storing, prepare=None, work=None):
     if sys.argv[1] == "serve":
         serve(storing)
-    elif action := {"prepare": prepare, "work": work}[sys.argv[1]]:
-        if coroutine := action():
-            uvloop.run(coroutine)
+    elif (action := {"prepare": prepare, "work": work}[sys.argv[1]]) and (coroutine := action()):
+        uvloop.run(coroutine)

@@ -1,0 +1,95 @@
+"""Every signing scheme against GitHub's, then batches, then a very large body."""
+
+import asyncio
+import json
+import statistics
+import time
+from urllib.parse import urlencode
+
+from benchmarks import load
+from benchmarks.rig import Table, megabytes, milliseconds
+from benchmarks.stacks import Gateway, consumer
+from gateway.senders import PRESETS
+from tests.senders.signers import signer
+
+SIZE = 2800
+SECONDS = 2
+REQUESTS = 30_000  # more than an ingress answers in that time, so that none is a duplicate
+
+
+def source(name, table):
+    return f"[sources.{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+
+
+def padded_samples(kind):
+    """The sender's own sample, filled up to the same size as the others, under a new id each time."""
+    sender, url, now = signer(kind), f"http://localhost/hooks/{kind}", time.time()
+    first = sender.sample(url=url, now=now, event_id="1000000")
+    room = SIZE - len(first.body)
+    items = json.dumps(load.line_items(room), separators=(",", ":")).encode()
+    for number in range(1_000_000, 1_000_000 + REQUESTS):
+        sample = sender.sample(url=url, now=now, event_id=str(number))
+        if sample.body.startswith((b"{", b"[{")):
+            body = sample.body.replace(b"{", b'{"padding":%s,' % items, 1)
+        else:
+            body = sample.body + b"&" + urlencode({"Padding": ("some words " * SIZE)[:room]}).encode()
+        signed = sender.sign(
+            body, url=url, now=now, headers=sample.headers, content_type=sample.headers["content-type"]
+        )
+        yield load.on_the_wire(signed, kind)
+
+
+async def run(rig):
+    kinds = [
+        kind for kind in [*PRESETS, "standard_webhooks_v1a"] if rig.options.only in kind and kind != "github"
+    ]
+    toml = "".join(source(kind, signer(kind).table) for kind in [*kinds, "github"])
+    async with rig.serving(Gateway(toml + consumer(sources=json.dumps([*kinds, "github"])))) as stack:
+        await _schemes(stack, kinds)
+    batch = signer("hmac_split")
+    big = signer("github", type_from="body.email")  # so that it is parsed
+    toml = source("batch", batch.table) + source("big", big.table)
+    async with rig.serving(Gateway(toml + consumer(sources='["batch", "big"]'))) as stack:
+        await _batches(stack, batch)
+        await _large_body(stack, big)
+
+
+async def _schemes(stack, kinds):
+    async def rate(requests):
+        await stack.site.fetch("TRUNCATE gateway.events, gateway.jobs, gateway.envelopes, gateway.nonces")
+        sent = await load.run(stack.port, requests, seconds=SECONDS)
+        assert not sent.refused and sent.answered < REQUESTS, sent
+        return sent.rate
+
+    github = [load.on_the_wire(signer("github").sign(load.order(SIZE), event_id=load.UNIQUE), "github")]
+    table = Table("Preset", "Acks/s", "Of github's, timed in turn with it")
+    for kind in kinds:
+        requests = list(padded_samples(kind))
+        pairs = [(await rate(requests), await rate(github)) for _ in range(2)]
+        ours, theirs = map(statistics.mean, zip(*pairs, strict=True))
+        table.row(kind, ours, f"{ours / theirs:.0%}")
+
+
+async def _post(stack, request):
+    _, status = await load.send_one(stack.port, request)
+    assert b"200" in status, status
+
+
+async def _batches(stack, sender):
+    table = Table("Items in a batch", "Milliseconds", "Microseconds per item")
+    for size in (10, 100, 1000, 10_000):
+        bodies = [{"items": load.line_items(115 * size, seed=size + n)} for n in range(6)]
+        requests = [load.on_the_wire(sender.sign(body), "batch") for body in bodies]
+        took = await milliseconds(lambda requests=requests: _post(stack, requests.pop()))
+        table.row(size, took, 1000 * took / size)
+
+
+async def _large_body(stack, sender):
+    small = [load.on_the_wire(sender.sign(load.order(), event_id=load.UNIQUE), "big")]
+    large = load.on_the_wire(sender.sign(load.order(24_500_000)[:25_000_000], event_id=load.UNIQUE), "big")
+    alone = await load.run(stack.port, small, seconds=5, connections=1)
+    others = asyncio.create_task(load.run(stack.port, small, seconds=8, connections=1))
+    took = await milliseconds(lambda: _post(stack, large), times=3)
+    memory = megabytes(stack.ingress)
+    table = Table("Body", "Its ack, ms", "Slowest other ack, ms", "Slowest without it, ms", "Ingress, MB")
+    table.row(f"{len(large) / 1e6:.0f} MB of JSON", took, (await others).slowest, alone.slowest, memory)
