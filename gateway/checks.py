@@ -18,15 +18,20 @@ from gateway.views.words import counted
 CHANNEL_TIMEOUT = 5.0
 
 
-def check(import_code: Callable[[Config, list[str]], object]) -> tuple[list[Finding], int]:
-    """The findings, and the exit code of the first error among them."""
+def check(
+    import_code: Callable[[Config, list[str]], object], set_up_notifier: Callable[[Config], object]
+) -> tuple[list[Finding], int]:
+    """The findings, and the exit code of the first error among them.
+
+    The arguments are how the worker and the notifier start. They raise ConfigError.
+    """
     checker = _Checker()
     try:
         config = load()
     except ConfigError as error:
         checker.failed("configuration", error)
         return checker.found, checker.exit_code
-    checker.configuration(config)
+    checker.configuration(config, set_up_notifier)
     checker.handlers(config, import_code)  # before the event loop starts, as in a worker
     asyncio.run(checker.connections(config))
     hide = config.redact
@@ -52,11 +57,12 @@ class _Checker:
     def failed(self, topic: str, error: GatewayError, fix: str | None = None) -> None:
         self.add(Finding("error", topic, str(error), fix), error.exit_code)
 
-    def configuration(self, config: Config) -> None:
+    def configuration(self, config: Config, set_up_notifier: Callable[[Config], object]) -> None:
         try:
             load(needs=["*"])
             for source in config.sources:
                 config.sender(source)
+            set_up_notifier(config)
         except ConfigError as error:
             self.failed("configuration", error)
         else:
@@ -65,7 +71,7 @@ class _Checker:
             )
             self.ok("configuration", f"{config.path} has {tables}.")
         for finding in _doubts(config):
-            self.add(finding)
+            self.add(finding, ConfigError.exit_code)
 
     def handlers(self, config: Config, import_code: Callable[[Config, list[str]], object]) -> None:
         for name, consumer in config.consumers.items():
@@ -128,10 +134,7 @@ class _Checker:
         """Only connects, since a check should wake nobody."""
         notifier = config.notifier
         if not notifier.channels:
-            fix = "Set slack_url or smtp_url under [notifier]."
-            self.add(
-                Finding("warning", "alerts", "No alert channel is set, so nobody is told of failures.", fix)
-            )
+            self.add(findings.NO_CHANNEL)
         elif not notifier.heartbeat_url:
             text = "There is no heartbeat, so nobody is told if the notifier dies."
             self.add(Finding("warning", "alerts", text, "Set heartbeat_url under [notifier]."))
@@ -174,7 +177,10 @@ def _address(url: str) -> tuple[str, int]:
 
 
 def _doubts(config: Config) -> Iterator[Finding]:
-    """What is allowed, and rarely meant."""
+    """What loads, and is rarely meant."""
+    if not config.sources:
+        text = f"{config.path} has no source, so every request gets a 404."
+        yield Finding("error", "configuration", text, "Add a [sources.NAME] table, or run `gateway init`.")
     heard = {source for consumer in config.consumers.values() for source in consumer.sources}
     for name, source in config.sources.items():
         if name not in heard:

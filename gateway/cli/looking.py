@@ -101,9 +101,14 @@ def check(as_json: bool) -> None:
 
     from gateway import checks, worker
     from gateway.cli import printing
+    from gateway.notifier.channels import configured_channels
+    from gateway.notifier.probes import Probe
+
+    def set_up_notifier(config: "Config") -> object:
+        return configured_channels(config), [Probe(config, name) for name in config.monitors]
 
     with redirect_stdout(sys.stderr):  # A handler's module may print as it is imported.
-        findings, exit_code = checks.check(worker.import_code)
+        findings, exit_code = checks.check(worker.import_code, set_up_notifier)
     print_json({"ok": not exit_code, "findings": findings}) if as_json else printing.findings(findings)
     sys.exit(exit_code)
 

@@ -17,6 +17,12 @@ class Finding:
     fix: str | None = None
 
 
+NO_CHANNEL = Finding(
+    "warning",
+    "alerts",
+    "No alert channel is set, so nobody will be told of failures.",
+    "Set `slack_url` or `smtp_url` under `[notifier]`.",
+)
 _NO_VACUUM = "has kept Postgres from vacuuming for {age}, which makes claiming jobs ever slower."
 _END_IT = "Commit it, or run: SELECT pg_terminate_backend({name});"
 _HINDRANCES = {

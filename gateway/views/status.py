@@ -64,6 +64,7 @@ async def read_status(db: Database, config: Config) -> Status:
         *_of_passes(passes, session.now, config),
         *_of_processes(capacity.processes, passes.get("sweep")),
         *slowdowns,
+        *([] if config.notifier.channels else [findings.NO_CHANNEL]),
     ]
     healthy = not (found or incidents or any(consumer.failed for consumer in consumers))
     return Status(session.now, healthy, found, consumers, failures, incidents, capacity.processes, passes)

@@ -3,10 +3,13 @@
 import json
 from urllib.parse import urlsplit
 
-from gateway.dev import free_port
+from gateway.dev import Postgres, free_port
+from gateway.store import migrate
 from gateway.store.diagnosis import Server
 from gateway.views import findings
 from tests.operations.desk import consumer
+from tests.support import until
+from tests.support.databases import connect
 
 HANDLERS = "print('noise')\nasync def handle(job): ..."
 
@@ -66,9 +69,32 @@ async def test_a_database_without_the_schema_and_a_broken_file(desk, empty_datab
     desk.configure("")
     result = await desk.cli("check", env={"GATEWAY_DATABASE_URL": empty_database_url})
     assert result.exit_code == 4 and "gateway migrate" in result.stdout
+    desk.configure('[monitors.up]\nurl = "http://127.0.0.1/unused"\ncanary = "absent"')
+    assert "there is no [consumers.absent]" in (await desk.cli("check")).stdout
+    desk.site.path.write_text("")
+    assert "has no source" in (await desk.cli("check")).stdout
     desk.site.path.write_text("retension = '3d'")
     result = await desk.cli("check")
     assert result.exit_code == 2 and 'Did you mean "retention"' in result.stdout
+
+
+async def test_a_real_standby_is_called_asynchronous_and_is_no_place_to_write(desk, tmp_path):
+    desk.configure("")
+    with Postgres(tmp_path / "primary") as primary:
+        await migrate(primary.url)
+        async with connect(primary.url) as owner:
+            await owner.execute(
+                "CREATE ROLE app LOGIN PASSWORD 'app'; GRANT USAGE ON SCHEMA gateway TO app;"
+                "GRANT ALL ON ALL TABLES IN SCHEMA gateway TO app; REVOKE DELETE ON gateway.jobs FROM app"
+            )
+            with Postgres(tmp_path / "standby").follow(primary) as standby:
+                await until(lambda: owner.fetchval("SELECT count(*) FROM pg_stat_replication"))
+                unprivileged = f"postgresql://app:app@127.0.0.1:{primary.port}/postgres"
+                result = await desk.cli("check", "--json", env={"GATEWAY_DATABASE_URL": unprivileged})
+                assert "Replication is asynchronous" in " ".join(said(result, "warning"))
+                assert "may not change the tables jobs." in said(result, "error")[0]
+                result = await desk.cli("check", env={"GATEWAY_DATABASE_URL": standby.url})
+                assert result.exit_code == 4 and "Postgres is read-only" in result.stdout
 
 
 def test_what_replication_does_to_the_promise():
@@ -81,8 +107,6 @@ def test_what_replication_does_to_the_promise():
         )
 
     assert told() == told(standbys=1, names_standbys=True) == ""
-    assert "asynchronous" in told(standbys=1)
     assert "asynchronous" in told(standbys=1, names_standbys=True, synchronous_commit="local")
     assert "waiting for a synchronous standby" in told(names_standbys=True)
-    assert "read-only" in told(read_only=True)
     assert "power cut" in told(full_page_writes=False)

@@ -34,7 +34,7 @@ async def test_status_counts_backlogs_and_groups_like_failures(desk):
     ]
     (fulfil,) = status.consumers
     assert (fulfil.waiting, fulfil.due, fulfil.delayed, fulfil.failed) == (2, 1, 1, 31)
-    assert {"workers", "sweeper", "notifier"} <= {finding.topic for finding in status.findings}
+    assert {"workers", "sweeper", "notifier", "alerts"} <= {finding.topic for finding in status.findings}
     assert (await desk.cli("status")).exit_code == 0
     assert (await desk.cli("status", "--check")).exit_code == 1
 
@@ -43,6 +43,7 @@ async def test_status_tells_of_the_broker_the_spill_and_a_rollout(desk):
     async def topics():  # Other tests on this server may be slowing it down.
         return {finding.topic for finding in (await desk.status()).findings} - {"slowdown"}
 
+    desk.configure(consumer("fulfil") + '[notifier]\nslack_url = "http://127.0.0.1/unused"')
     await desk.appear(**SLOTS, broker="up")
     await activity.record_pass(desk.db, "notify", {})
     await activity.record_pass(desk.db, "sweep", {"spill": 0})
