@@ -7,7 +7,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST_ARGS ?= --numprocesses auto --maxprocesses 4 --dist worksteal --durations 10
 
-.PHONY: run test lint ruff mypy imports pytest format lock clean help
+.PHONY: run bench test lint ruff mypy imports pytest format lock clean help
 .NOTPARALLEL:
 
 run: $(VENV)/.installed ## start every role on private servers, and show an order going through
@@ -34,6 +34,12 @@ pytest: $(VENV)/.installed-dev ## the tests alone; choose with PYTEST_ARGS="test
 format: $(VENV)/.installed-dev ## rewrite the code in the project's style
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+bench: $(VENV)/.installed-dev ## time the gateway beside its peers; ARGS chooses other benchmarks
+	$(PIP) --upgrade "pip>=25.1"
+	$(PIP) --constraint requirements-dev.txt --group bench
+	$(BIN)/python -m gateway.dev.install postgres rabbitmq
+	$(BIN)/python -m benchmarks $(ARGS)
 
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
 lock: $(BIN)/python ## pin pyproject.toml's dependencies; ARGS=--upgrade also moves the existing pins

@@ -1,6 +1,5 @@
 """Jobs of every kind beside plain ones."""
 
-import statistics
 from bisect import bisect_left
 
 from benchmarks import load
@@ -59,9 +58,7 @@ async def _rate_limit(rig):
         await stack.finish(400)
         starts = await _times(stack, "claimed_at")
     busiest = max(bisect_left(starts, start + 1) - position for position, start in enumerate(starts))
-    mean = 1 / statistics.mean(
-        later - earlier for earlier, later in zip(starts[5:], starts[6:], strict=False)
-    )
+    mean = (len(starts) - 1) / (starts[-1] - starts[0])
     table = Table("Limit", "Starts/s", "Most in one second")
     table.row("20/s with a burst of 5, three workers, two consumers", f"{mean:.1f}", busiest)
 

@@ -22,8 +22,8 @@ FILL_EVENTS = """
 INSERT INTO gateway.events (id_hash, dedupe_key, checksum, received_at, dedupe_until, source, event_id, type,
                             origin, headers, body)
 SELECT hashtextextended('old-' || n, 0), decode(md5('old-' || n), 'hex'), 0,
-       now() - interval '28 days' * (1 - least(1, n::float8 / $3)), now() + interval '60 days', 'shop', 'old-' || n,
-       'orders/create', 'request', '{"content-type":"application/json"}',
+       now() - interval '28 days' * (1 - least(1, n::float8 / $3)), now() + interval '60 days',
+       'shop', 'old-' || n, 'orders/create', 'request', '{"content-type":"application/json"}',
        convert_to('{"id":' || n || ',"email":"customer-' || n || '@example.com"}', 'UTF8')
 FROM generate_series($1::int, $2::int) AS n"""
 FILL_DONE = """
