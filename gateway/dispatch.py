@@ -11,7 +11,7 @@ from contextlib import suppress
 from gateway.broker import Publisher
 from gateway.config import Config
 from gateway.errors import SchemaError, Unavailable
-from gateway.runtime import background
+from gateway.runtime import background, log
 from gateway.store import Database, jobs
 
 MAX_WAITING = 1000  # jobs; past this, new ones are stored as not published
@@ -70,10 +70,13 @@ class Dispatcher:
         while await self._has_keys.wait():
             keys, self._keys = self._keys, set()
             will_publish = self.will_publish
-            with suppress(Unavailable, SchemaError):
+            try:
                 admitted = await jobs.admit(self._db, keys, will_publish=will_publish)
                 if will_publish:
                     self.publish(admitted)
+            except Exception as error:
+                if not isinstance(error, Unavailable | SchemaError):
+                    log.error("Admitting jobs failed, so it is left to the sweeper", exc_info=error)
             if not self._keys:
                 self._has_keys.clear()
 

@@ -11,7 +11,7 @@ from aiormq.exceptions import ChannelNotFoundEntity
 from yarl import URL
 
 from gateway.errors import ConfigError, Unavailable
-from gateway.runtime import Outage
+from gateway.runtime import Outage, log
 
 TIMEOUT = 5.0
 # The client gives up on a silent broker after three missed beats, which by default take three minutes.
@@ -96,7 +96,9 @@ async def stay_connected(
         try:
             async with connected(url) as connection:
                 await use(connection)
-        except Unavailable as error:
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                log.error("The connection to RabbitMQ failed, and will be opened again", exc_info=error)
             if outage:
                 outage.began(error)
         await asyncio.sleep(random.uniform(0.3, 1))

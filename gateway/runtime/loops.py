@@ -37,9 +37,16 @@ async def repeat(
 async def background(*coroutines: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
     """Run endless loops for as long as the block lasts."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    for task in tasks:
+        task.add_done_callback(_report_death)
     try:
         yield
     finally:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _report_death(task: asyncio.Task[object]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.error("A loop ended with an error. Start this process again.", exc_info=error)

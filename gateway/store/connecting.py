@@ -1,6 +1,8 @@
 """Opening a connection that keeps the promises: from a URL as pasted, durable, on a current schema."""
 
+import asyncio
 import re
+import socket
 import ssl
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
@@ -11,6 +13,15 @@ from gateway.errors import ConfigError, SchemaError, Unavailable
 from gateway.store.statements import MIGRATIONS, QUERIES
 
 CONNECT_TIMEOUT = 5.0
+# The user's statements have no deadline but the job's. With these, the kernel gives up on a host that has
+# vanished after about 15 s, where it would take hours. Each system has only some of the names.
+_KEEPALIVE = {
+    "TCP_KEEPIDLE": 5,
+    "TCP_KEEPALIVE": 5,
+    "TCP_KEEPINTVL": 2,
+    "TCP_KEEPCNT": 5,
+    "TCP_USER_TIMEOUT": 15_000,
+}
 # A plan made while a table was tiny is ruinous once a burst has filled it, so plans do not live long.
 PLAN_LIFETIME = 5
 # The roles reach every row through an index, also when statistics lag behind the traffic.
@@ -73,7 +84,9 @@ class Connector:
         except asyncpg.PostgresError as error:
             raise Unavailable(f"Postgres refused the connection: {error}") from error
         try:
-            await self._prepare(connection)
+            _keep_alive(connection)
+            async with asyncio.timeout(CONNECT_TIMEOUT):
+                await self._prepare(connection)
         except BaseException:
             connection.terminate()
             raise
@@ -101,6 +114,15 @@ class Connector:
             )
 
 
+def _keep_alive(connection: asyncpg.Connection) -> None:
+    link = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
+    if link and link.family != socket.AF_UNIX:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE.items():
+            if hasattr(socket, name):
+                link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
 def _require_fit(server: asyncpg.Record, *, pooled: bool) -> None:
     if server["version"] < 140000:
         raise SchemaError("The gateway needs Postgres 14 or later.")
@@ -113,8 +135,8 @@ def _require_fit(server: asyncpg.Record, *, pooled: bool) -> None:
         )
     if pooled and server["synchronous_commit"] == "off":
         raise SchemaError(
-            "Postgres runs with synchronous_commit = off, so a crash would lose acknowledged events, and behind a "
-            "pooler the gateway cannot correct that. "
+            "Postgres runs with synchronous_commit = off, so a crash would lose acknowledged events, "
+            "and behind a pooler the gateway cannot correct that. "
             "Run: ALTER ROLE CURRENT_USER SET synchronous_commit = on"
         )
     if pooled and server["isolation"] != "read committed":

@@ -40,9 +40,11 @@ async def commit_once(
 
     while True:
         try:
-            # A commit that got no answer may have happened.
-            if tries and (recorded := (await jobs.read_steps(db, claim)).get(step)) is not None:
-                return recorded
+            if tries:
+                await jobs.record_steps(db, [])  # Fails while the server is read-only, and costs no try.
+                # A commit that got no answer may have happened.
+                if (recorded := (await jobs.read_steps(db, claim)).get(step)) is not None:
+                    return recorded
             return await _try(db, counted_write, max(lease, SHORTEST_IDLE))
         except _Superseded:
             with suppress(Unavailable, SchemaError):

@@ -174,6 +174,8 @@ class Journal:
         future = asyncio.ensure_future(work)
         self.pending.add(future)
         future.add_done_callback(self.pending.discard)
+        # Once the handler is cancelled nobody awaits this, and asyncio would log its error as a bug.
+        future.add_done_callback(lambda _: future.cancelled() or future.exception())
         return await asyncio.shield(future)
 
     async def _record(self, step: StepId, began: float, text: str) -> str:
