@@ -64,11 +64,15 @@ async def drill(directory, options):
             "SELECT (SELECT count(*) FROM gateway.jobs),"
             "       (SELECT count(*) FROM gateway.attempts WHERE ending IN ('lost', 'crashed'))"
         )
+        errors = await stage.site.fetch(
+            "SELECT error_kind, count(*) FROM gateway.attempts WHERE error_kind <> 'RuntimeError' GROUP BY 1"
+        )
     print(
         f"\nSeed {options.seed}, {options.topology}: {len(load.ledger)} events acknowledged, {jobs} jobs, "
         f"{len(plan)} faults, {reclaimed} claims reclaimed, {monotonic() - began:.0f} s"
     )
     print("Requests:", ", ".join(f"{count} {outcome}" for outcome, count in load.answers.most_common()))
+    print("Attempts that faults cost:", ", ".join(f"{count} {kind}" for kind, count in errors) or "none")
     for promise, cases in breaches.items():
         print(f"{len(cases):7} {promise}" + (f", such as {cases[:3]}" if cases else ""))
     return not any(breaches.values())

@@ -1,6 +1,7 @@
 """A user's project on the drill's servers, with every role running."""
 
 import asyncio
+import os
 import shutil
 from collections import defaultdict
 from contextlib import asynccontextmanager
@@ -65,7 +66,8 @@ async def staged(directory, topology="single", *, hurried=True, sabotage=None, c
         if servers.rabbitmq:
             site.env["GATEWAY_AMQP_URL"] = servers.to_rabbitmq.url
         if sabotage:
-            site.env |= {"PYTHONPATH": str(HERE / "sabotage"), "DRILL_SABOTAGE": sabotage}
+            path = os.pathsep.join(filter(None, [str(HERE / "sabotage"), site.env.get("PYTHONPATH")]))
+            site.env |= {"PYTHONPATH": path, "DRILL_SABOTAGE": sabotage}
         await migrate(servers.to_postgres.url)
         await servers.execute(
             "CREATE TABLE effects (event_id text, consumer text, claim int, latest_claim int, place int)",
