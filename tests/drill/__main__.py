@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from time import monotonic
 
+import uvloop
+
 from tests.drill import faults, timings
 from tests.drill.audit import audit, settle
 from tests.drill.load import Load
@@ -88,7 +90,7 @@ def main():
     options = parse_arguments()
     directory, passed = Path(tempfile.mkdtemp(prefix="gateway-drill-")), False
     try:
-        passed = asyncio.run(run(directory, options))
+        passed = uvloop.run(run(directory, options))
     finally:
         print("PASSED" if passed else f"FAILED. The logs and the data are in {directory}")
     if not passed:

@@ -26,7 +26,7 @@ async def settle(stage, ledger):
             least, deadline = left, monotonic() + STALLED_AFTER
         if not any(left) or monotonic() > deadline:
             return
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(1)
 
 
 async def audit(stage, load):

@@ -40,7 +40,7 @@ class Client:
             "POST /hooks/drill HTTP/1.1\r\nHost: drill\r\nContent-Type: application/json\r\n"
             f"X-Signature: {signature}\r\nContent-Length: {len(body)}\r\n\r\n"
         )
-        with suppress(OSError, EOFError):
+        with suppress(OSError, EOFError, RuntimeError):  # The last is a write to a closed connection.
             async with asyncio.timeout(PATIENCE):
                 self._streams = self._streams or await asyncio.open_connection("127.0.0.1", self._port)
                 reader, writer = self._streams
@@ -83,7 +83,7 @@ class Load:
         clients = [Client(port) for port in self._ports]
         sent, due = [], monotonic() + chance.uniform(0, self._interval)
         for number in count():
-            await asyncio.sleep(due - monotonic())
+            await asyncio.sleep(max(0, due - monotonic()))
             if self.stopping:
                 break
             due = max(due + self._interval, monotonic() - 1)

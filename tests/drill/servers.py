@@ -4,8 +4,11 @@ import asyncio
 import os
 import pwd
 import shutil
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
+
+import uvloop
 
 from gateway.dev import Postgres, RabbitMQ, free_port
 from gateway.dev.ports import is_listening
@@ -22,6 +25,10 @@ class Route(Proxy):
     def __init__(self, server_url):
         super().__init__(server_url)
         self._transports = set()
+        # Every statement passes through here, which on asyncio's own loop costs as much as a worker.
+        self._loop.close()
+        self._loop = uvloop.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
     def lead_to(self, server_url):
         self._target = urlsplit(server_url)
@@ -37,7 +44,8 @@ class Route(Proxy):
     async def _pump(self, reader, writer):
         self._transports.add(writer.transport)
         try:
-            await super()._pump(reader, writer)
+            with suppress(RuntimeError):  # uvloop's word for a write to a closed connection
+                await super()._pump(reader, writer)
         finally:
             self._transports.discard(writer.transport)
 
