@@ -7,7 +7,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST_ARGS ?= --numprocesses auto --maxprocesses 4 --dist worksteal --durations 10
 
-.PHONY: run bench test lint ruff mypy imports pytest format lock clean help
+.PHONY: run drill bench test lint ruff mypy imports pytest format lock clean help
 .NOTPARALLEL:
 
 run: $(VENV)/.installed ## start every role on private servers, and show an order going through
@@ -34,6 +34,10 @@ pytest: $(VENV)/.installed-dev ## the tests alone; choose with PYTEST_ARGS="test
 format: $(VENV)/.installed-dev ## rewrite the code in the project's style
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+drill: $(VENV)/.installed-dev ## break every part under load and check that nothing is lost; see ARGS=--help
+	$(BIN)/python -m gateway.dev.install postgres rabbitmq
+	$(BIN)/python -m tests.drill $(ARGS)
 
 bench: $(VENV)/.installed-dev ## time the gateway beside its peers; ARGS chooses other benchmarks
 	$(PIP) --upgrade "pip>=25.1"
