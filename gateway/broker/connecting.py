@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -41,13 +42,38 @@ class Queues:
 
 def parse_url(text: str) -> URL:
     with suppress(ValueError):
-        url = URL(text)
+        url = URL(text.strip("\"'"))  # Some readers of .env files keep the quotes.
         if url.scheme in ("amqp", "amqps") and url.host and not url.fragment and "@" not in url.path_qs:
+            url = _settle_tls(url)
             return url if "heartbeat" in url.query else url.update_query(heartbeat=HEARTBEAT)
     raise ConfigError(
         "GATEWAY_AMQP_URL must look like amqp://user:password@host:5672/vhost (or amqps://), "
         "with any of @ : / ? # in the password percent-encoded"
     )
+
+
+def _settle_tls(url: URL) -> URL:
+    """A wish for TLS is never dropped, and a bad file does not pass for an outage."""
+    if "cacertfile" in url.query:  # RabbitMQ's own name for it
+        url = url.update_query(cafile=url.query["cacertfile"])
+    query = url.query
+    if url.scheme == "amqp" and any(key.lower().startswith(("ca", "cert", "ssl", "tls")) for key in query):
+        raise ConfigError("GATEWAY_AMQP_URL has TLS settings, but amqp:// is not encrypted. Write amqps://.")
+    # The client would take no_verify_ssl=false for a yes.
+    if query.get("no_verify_ssl", "0") not in ("0", "1"):
+        raise ConfigError("GATEWAY_AMQP_URL: no_verify_ssl must be 0 or 1.")
+    if query.keys() & {"cafile", "certfile"}:
+        key = "cafile"
+        try:
+            context = ssl.create_default_context(cafile=query.get(key))
+            if (key := "certfile") in query:
+                context.load_cert_chain(query[key], query.get("keyfile"), "")
+        except OSError as error:
+            raise ConfigError(
+                f"GATEWAY_AMQP_URL: {key}={query[key]} cannot be used: {error.strerror}. "
+                "Name PEM files that this process can read."
+            ) from None
+    return url
 
 
 def unavailable(error: BaseException) -> BaseException:

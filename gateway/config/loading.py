@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from gateway.model import CANARY
 from gateway.redaction import Redactor
 from gateway.senders import Sender, SourceSettings
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-((?:(?!\$\{)[^}])*))?\})?")
+_BARE_VARIABLE = re.compile(r"\$[A-Z][A-Z0-9_]*")
 # Values that only some roles use. Elsewhere an unset variable in one of these stays as it is written.
 _ROLE_SPECIFIC = re.compile(
     r"sources\.[^.]+\.(secrets|verify_token|app_key|public_url|api_key|api_url)|consumers\.[^.]+\.options"
@@ -132,12 +133,15 @@ def load(
         ) from None
     except UnicodeDecodeError:
         raise _error(path, ["this file is not UTF-8. Save it as UTF-8."]) from None
-    except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
+    except tomllib.TOMLDecodeError as error:
+        advice = 'Write each key once, and text or a duration in straight quotes: timeout = "10m"'
+        raise _error(path, [f"this is not valid TOML: {error}. {advice}"]) from None
+    except (OSError, RecursionError) as error:
         raise _error(path, [str(error)]) from None
 
-    unset: list[tuple[str, str]] = []
-    filled = _fill(written, "", environ, unset)
-    if mistakes := list(_missing_variables(unset, needs)):
+    mistakes: list[str] = []
+    filled = _fill(written, "", environ, needs, mistakes)
+    if mistakes:
         raise _error(path, mistakes)
     try:
         config = Config.model_validate(filled)
@@ -154,27 +158,39 @@ def load(
     return config
 
 
-def _fill(value: Any, key: str, environ: Mapping[str, str], unset: list[tuple[str, str]]) -> Any:
+def _fill(
+    value: Any, key: str, environ: Mapping[str, str], needs: Collection[str], mistakes: list[str]
+) -> Any:
+    """A miswritten variable is refused, or its name would serve as a secret that anyone can guess."""
+
     def variable(found: re.Match[str]) -> str:
-        escaped, name, default = found.groups()
-        if escaped:
-            return found[0][1:]
-        if default is None and not environ.get(name):
-            unset.append((key, name))
-            return found[0]
-        return environ.get(name) or default
+        name, default = found.groups()
+        if found[0] == "$${":
+            return "${"
+        if name is None:
+            mistakes.append(f"{key}: write ${{NAME}} or ${{NAME:-default}}, or $${{ for the text itself")
+        elif environ.get(name, "").strip():
+            return environ[name].rstrip("\r\n")  # as a value that was read from a file ends
+        elif default is not None:
+            return default
+        elif _is_needed(key, needs):
+            mistakes.append(f"{key}: the environment variable {name} is not set, or is empty. Set it.")
+        return found[0]
 
     if isinstance(value, dict):
         return {
-            name: _fill(item, f"{key}.{name}".lstrip("."), environ, unset) for name, item in value.items()
+            name: _fill(item, f"{key}.{name}".lstrip("."), environ, needs, mistakes)
+            for name, item in value.items()
         }
     if isinstance(value, list):
-        return [_fill(item, key, environ, unset) for item in value]
-    return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
+        return [_fill(item, key, environ, needs, mistakes) for item in value]
+    if not isinstance(value, str):
+        return value
+    if _BARE_VARIABLE.fullmatch(value.strip()) and not key.startswith("consumers."):
+        mistakes.append(f'{key}: put the name of a variable in braces: "${{NAME}}"')
+    return _VARIABLE.sub(variable, value)
 
 
-def _missing_variables(unset: list[tuple[str, str]], needs: Collection[str]) -> Iterator[str]:
-    for key, name in unset:
-        specific = _ROLE_SPECIFIC.match(key)
-        if not specific or any(fnmatchcase(specific[0], need) for need in needs):
-            yield f"{key}: the environment variable {name} is not set, or is empty. Set it."
+def _is_needed(key: str, needs: Collection[str]) -> bool:
+    specific = _ROLE_SPECIFIC.match(key)
+    return not specific or any(fnmatchcase(specific[0], need) for need in needs)

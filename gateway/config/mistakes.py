@@ -9,6 +9,18 @@ from pydantic import BaseModel, ValidationError
 from gateway.config.settings import FileSettings
 from gateway.model import CANARY, INTERNAL
 
+_TOP_LEVEL_KEYS = ("retention", "queue_prefix", "canary_secret")
+_REMEDIES = {
+    "missing": "this key is required",
+    "too_short": "an empty list matches nothing; name at least one",
+    "int_type": "write a whole number without quotes; it cannot come from the environment",
+    "bool_type": "write true or false without quotes",
+    "string_type": "write text in quotes",
+    "greater_than": "write more than {gt:,.0f}",
+    "greater_than_equal": "write at least {ge:,.0f}",
+    "less_than_equal": "write at most {le:,.0f}",
+}
+
 
 def choose_from(wrong: str, known: Collection[str]) -> str:
     close = difflib.get_close_matches(wrong, known, n=1)
@@ -21,14 +33,14 @@ def describe(error: ValidationError) -> Iterator[str]:
     for mistake in error.errors():
         path = [part for part in mistake["loc"] if part != "[key]"]
         match mistake["type"]:
+            case "extra_forbidden" if len(path) > 1 and path[-1] in _TOP_LEVEL_KEYS:
+                remedy = "move this key to the top of the file, above the first [heading]"
             case "extra_forbidden":
                 remedy = f"unknown key. {choose_from(str(path[-1]), _keys_of(path[:-1]))}"
-            case "missing":
-                remedy = "this key is required"
+            case kind if kind in _REMEDIES:
+                remedy = _REMEDIES[kind].format_map(mistake.get("ctx", {}))
             case "list_type":
                 remedy = f'write a list, such as {path[-1]} = ["…"]'
-            case "too_short":
-                remedy = "an empty list matches nothing; name at least one"
             case "model_type" | "dict_type":
                 remedy = f"write a table, under the heading [{'.'.join(map(str, path))}]"
             case _:

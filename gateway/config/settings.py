@@ -37,8 +37,8 @@ class ConsumerSettings(Settings):
     sources: list[str] = Field(min_length=1)
     types: list[str] | None = Field(None, min_length=1)
     when: Expression | None = None
-    concurrency: Count = Field(8, le=2000)  # a quorum queue's prefetch goes no higher
-    jobs_per_message: Count = Field(1, le=1000)
+    concurrency: StrictInt = Field(8, ge=1, le=2000)  # a quorum queue's prefetch goes no higher
+    jobs_per_message: StrictInt = Field(1, ge=1, le=1000)
     timeout: Duration = 10 * MINUTE
     max_attempts: Count = 12
     backoff: DurationOrZero = 10.0
@@ -99,7 +99,7 @@ class SweeperSettings(Settings):
 class FileSettings(Settings):
     retention: Duration = 30 * DAY
     queue_prefix: Name = "gateway"
-    canary_secret: str | None = Field(None, repr=False)
+    canary_secret: Annotated[str, AfterValidator(str.strip)] | None = Field(None, repr=False)
     sources: dict[Name, SourceSettings] = Field(default_factory=dict)
     consumers: dict[Name, ConsumerSettings] = Field(default_factory=dict)
     limits: dict[Name, LimitSettings] = Field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Opening a connection that keeps the promises: from a URL as pasted, durable, on a current schema."""
 
 import asyncio
+import os
 import re
 import socket
 import ssl
@@ -34,30 +35,64 @@ _URL_KEYS = re.compile(
     r"host|port|dbname|database|user|password|passfile|service|options|application_name|target_session_attrs"
     r"|krbsrvname|gsslib|ssl(mode|cert|key|rootcert|crl|password|negotiation|_m(in|ax)_protocol_version)"
 )
+_OTHER_TLS_KEYS = {"ssl", "sslaccept", "sslcompression", "sslsni"}
 _BAD_URL = (
     "GATEWAY_DATABASE_URL must look like postgresql://user:password@host:5432/database, "
-    "with any of @ : / ? # in the password percent-encoded"
+    "with any of @ : / ? # [ ] in the password percent-encoded"
 )
 
 
 def connection_options(url: str) -> dict[str, Any]:
-    match = re.fullmatch(r"postgres(?:ql)?(?:\+\w+)?://([^/?#]*)([^?#@]*)(?:\?(.*))?", url.strip())
-    if not match or not re.fullmatch(r"([^@]*@)?((\[[^]]+]|[^:,@]*)(:\d{1,5})?(,|$))*", match[1]):
+    url = url.strip().strip("\"'")  # Some readers of .env files keep the quotes.
+    match = re.fullmatch(r"(?:jdbc:)?postgres(?:ql)?(?:\+\w+)?://([^/?#]*)([^?#@]*)(?:\?(.*))?", url)
+    if not match or not _are_hosts(match[1]):
         raise ConfigError(_BAD_URL)
     given = dict(parse_qsl(match[3] or ""))
     query = {key: value for key, value in given.items() if _URL_KEYS.fullmatch(key)}
-    if given.get("ssl") in ("true", "require"):
-        query.setdefault("sslmode", "require")
     if "," in match[1].rpartition("@")[2] + query.get("host", ""):
         query.setdefault("target_session_attrs", "read-write")
     query.setdefault("application_name", "ackfirst")
-    options: dict[str, Any] = {"timeout": CONNECT_TIMEOUT, "command_timeout": 3600}
-    if query.get("sslrootcert", "system" if query.get("sslmode") == "verify-full" else "") == "system":
-        query.pop("sslrootcert", None)
-        options["ssl"] = context = ssl.create_default_context()
-        if "sslcert" in query:
-            context.load_cert_chain(query["sslcert"], query.get("sslkey"), query.get("sslpassword"))
+    options = {"timeout": CONNECT_TIMEOUT, "command_timeout": 3600, **_settle_tls(given, query)}
     return options | {"dsn": f"postgresql://{match[1]}{match[2]}?{urlencode(query)}"}
+
+
+def _are_hosts(text: str) -> bool:
+    login, _, hosts = text.rpartition("@")
+    found = [re.fullmatch(r"(?:\[[\w:.%]+]|[^]:[]*)(?::(\d{1,5}))?", host) for host in hosts.split(",")]
+    return not re.search(r"[]@[]", login) and all(host and int(host[1] or 0) < 65536 for host in found)
+
+
+def _settle_tls(given: dict[str, str], query: dict[str, str]) -> dict[str, ssl.SSLContext]:
+    """Completes `query`. A wish for TLS is never dropped, and a bad file does not pass for an outage."""
+    for key in sorted(given.keys() - query.keys() - _OTHER_TLS_KEYS):
+        if key.lower().startswith(("ssl", "tls")):
+            raise ConfigError(
+                f"GATEWAY_DATABASE_URL: {key} is unknown. Use sslmode, sslrootcert, sslcert and sslkey."
+            )
+    if given.get("sslaccept") == "strict":  # Prisma's
+        query["sslmode"] = "verify-full"
+    elif given.get("ssl", "false").lower() not in ("false", "0", "disable"):
+        query.setdefault("sslmode", given["ssl"] if "verify" in given["ssl"] else "require")
+    if query.get("sslmode") == "no-verify":  # node-postgres's
+        query["sslmode"] = "require"
+    if query.get("sslmode") == "verify-full":
+        query.setdefault("sslrootcert", os.environ.get("PGSSLROOTCERT") or "system")
+    if not query.keys() & {"sslrootcert", "sslcert"}:
+        return {}
+    is_system = query.get("sslrootcert") == "system" and bool(query.pop("sslrootcert"))
+    key = "sslrootcert"
+    try:
+        context = ssl.create_default_context(cafile=query.get(key))
+        if (key := "sslcert") in query:
+            context.load_cert_chain(query[key], query.get("sslkey"), query.get("sslpassword", ""))
+    except OSError as error:
+        raise ConfigError(
+            f"GATEWAY_DATABASE_URL: {key}={query[key]} cannot be used: {error.strerror}. "
+            "Name PEM files that this process can read."
+        ) from None
+    if "sslrootcert" in query:
+        query.setdefault("sslmode", "verify-full")
+    return {"ssl": context} if is_system else {}
 
 
 class Connector:
@@ -81,6 +116,11 @@ class Connector:
             )
         except asyncpg.ClientConfigurationError as error:
             raise ConfigError(f"GATEWAY_DATABASE_URL: {error}") from None
+        except ssl.SSLCertVerificationError as error:
+            raise Unavailable(
+                f"Postgres's certificate is not trusted: {error.verify_message.rstrip('.')}. "
+                "Check the host and sslrootcert in GATEWAY_DATABASE_URL."
+            ) from error
         except asyncpg.PostgresError as error:
             raise Unavailable(f"Postgres refused the connection: {error}") from error
         try:
