@@ -1,5 +1,4 @@
 # Every role on one machine:  cp deploy/example.env .env, fill it in, then  docker compose up --build --detach
-name: ackfirst
 
 x-gateway: &gateway
   image: ackfirst:0.1.0
@@ -52,7 +51,6 @@ services:
   migrate:
     <<: *gateway
     build: . # for all the roles
-    pull_policy: build
     command: [migrate]
     depends_on:
       postgres: { condition: service_healthy }

@@ -3,6 +3,7 @@
 rule_files: [rules.yaml]
 tests:
   - name: a healthy gateway, with a paused backlog, stray requests, a restart and a short outage
+    interval: 1m
     input_series:
       - &serve { series: 'up{job="ackfirst", role="serve", pod="a"}', values: 1x30 }
       - &sweep { series: 'gateway_last_pass_timestamp_seconds{name="sweep"}', values: 0+60x30 }
@@ -22,6 +23,7 @@ tests:
       - { expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [] }
 
   - name: nothing runs
+    interval: 1m
     promql_expr_test:
       - expr: *firing
         eval_time: 20m
@@ -31,6 +33,7 @@ tests:
           - { labels: '{alertname="AckfirstNotifierStopped"}', value: 1 }
 
   - name: Postgres is down, and the sweeper lives without a good pass
+    interval: 1m
     input_series:
       - *serve
       - *notify
@@ -47,6 +50,7 @@ tests:
           - { labels: '{alertname="AckfirstSweeperStopped"}', value: 1 }
 
   - name: slow answers, one source's first 503, and more of another's
+    interval: 1m
     input_series:
       - *serve
       - *sweep
@@ -64,6 +68,7 @@ tests:
           - { labels: '{alertname="AckfirstSlowAcks"}', value: 1 }
 
   - name: two sweepers that report the same trouble make one alert each
+    interval: 1m
     input_series:
       - *serve
       - *sweep

@@ -1,9 +1,9 @@
 """Restarts two ingresses and two workers in turn, behind nginx and under load, while slow handlers run.
 
-    python -m tests.deploy.rolling_restart
+    python -m tests.deploy.rolling_restart [--strict]
 
 It needs nginx and takes about five minutes, so it is not part of the suite. All traffic stays on loopback.
-The sender never resends, and nginx is not told to repeat a request that it has begun to pass on.
+The sender never resends. With --strict, nginx too gives up on a request that it has begun to pass on.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from tests.support.process import loopback_client
 
 CONNECTIONS, RATE = 10, 100  # requests a second in all
 SLOW_EVERY = 400  # One request in so many starts a 90-second job.
-INGRESS_ROUNDS = 5
+INGRESS_ROUNDS = 20
 LONGEST_LOAD = 420  # seconds
 
 CONFIG = """
@@ -72,6 +72,8 @@ def nginx(directory, port, upstream_ports):
     site = (Path(__file__).parents[2] / "deploy/nginx.conf").read_text()
     for written, free in zip((8080, 8000, 8002), (port, *upstream_ports), strict=True):
         site = site.replace(f"127.0.0.1:{written}", f"127.0.0.1:{free}")
+    if "--strict" in sys.argv:
+        site = site.replace(" non_idempotent;", ";")
     spools = "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     directory.mkdir()
     (directory / "nginx.conf").write_text(
@@ -111,7 +113,7 @@ async def restart_ingresses(site, ingresses):
         running = [process for process in site.processes if process.port == old.port][-1]
         assert await running.stop() == 0
         await site.start("serve", port=old.port)
-        await asyncio.sleep(5)
+        await asyncio.sleep(1)
     print(f"Restarted each ingress {INGRESS_ROUNDS} times.")
 
 
@@ -157,6 +159,9 @@ async def drill(site):
     expected.update(f"{step} {number}" for number in slow for step in ("first", "long", "last"))
     effects = Counter((site.directory / "effects").read_text().splitlines())
     repeated, missing = (effects - expected).total(), (expected - effects).total()
+    errors = (site.directory / "nginx/error.log").read_text().splitlines()
+    cut_off = [line for line in errors if "while connecting" not in line]
+    print(*cut_off, f"Requests cut off by an ingress: {len(cut_off)}.", sep="\n")
     states = dict(await site.fetch("SELECT state, count(*) FROM gateway.jobs GROUP BY state"))
     print(f"Answers: {dict(answers)}. Jobs: {states}, {len(slow)} of them slow.")
     print(f"Steps: {effects.total()} run, {repeated} repeated, {missing} missing.")
@@ -170,7 +175,7 @@ async def main():
         rabbitmq = os.environ.get("TEST_AMQP_URL") or stack.enter_context(RabbitMQ(folder / "mq")).url
         async with fresh_database(postgres) as url, Site(folder / "site", url, rabbitmq) as site:
             if not await drill(site):
-                sys.exit(f"{site.logs()}\n{(site.directory / 'nginx/error.log').read_text()[-5000:]}\nFailed.")
+                sys.exit(f"{site.logs()}\nFailed.")
 
 
 if __name__ == "__main__":
