@@ -115,7 +115,7 @@ def test_ports_probes_and_selectors_lead_somewhere():
         for probe, path in {"startup": "/healthz", "liveness": "/healthz", "readiness": "/readyz"}.items():
             request = container[f"{probe}Probe"]["httpGet"]
             assert request["path"] == path
-            assert request["port"] in ports
+            assert request["port"] in (ports if container["args"][0] == "serve" else ["metrics"])
         assert selected_by(deployment["spec"]["selector"]["matchLabels"]) is deployment
     for each in of_kind("Service", "PodDisruptionBudget"):
         selector = each["spec"]["selector"]
