@@ -22,7 +22,7 @@ CONSUMERS = {
 # Short waits, so that a fault of a few seconds outlasts a lease. `--timings` runs without them.
 LEASE = 3
 HURRIED_CONSUMER = f'lease = "{LEASE}s"\ntimeout = "30s"\nbackoff = "0.1s"\nconcurrency = 24'
-HURRIED_SWEEPER = '[sweeper]\ninterval = "0.5s"\ngrace = "3s"'
+HURRIED_ROLES = '[sweeper]\ninterval = "0.5s"\ngrace = "3s"\n[worker]\ntransactions = 24'
 
 
 class Stage:
@@ -86,7 +86,7 @@ def _write_project(site, hurried):
     tables = [
         f'[sources.drill]\nsender = "hmac"\nsecrets = ["{SECRET}"]\nheader = "X-Signature"',
         'id_from = "body.id"\ntype_from = "body.type"',
-        HURRIED_SWEEPER * hurried,
+        HURRIED_ROLES * hurried,
     ]
     for name, lines in CONSUMERS.items():
         tables += [f'[consumers.{name}]\nhandler = "handlers:{name}"', lines, HURRIED_CONSUMER * hurried]
