@@ -33,6 +33,7 @@ class Wish(NamedTuple):
     search: bool  # whether to fill the room that is left with jobs found in Postgres
     suspect: bool  # whether one of those may be a suspect
     overdue_after: float | None  # whether, and from what age, they may be jobs that were published
+    offered: Sequence[int] = ()  # those of `delivered` that this worker made ready itself
 
 
 class Claimed(NamedTuple):
@@ -74,6 +75,7 @@ async def _claim(session: Session, claimant: Claimant, wish: Wish, room: int) ->
         room - len(delivered) if wish.search else 0,
         wish.suspect,
         wish.overdue_after,
+        wish.offered,
     )
     return Claimed(list(map(Claim._make, rows)), len(delivered), 0)
 

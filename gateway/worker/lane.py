@@ -77,7 +77,10 @@ class Lane:
         suspect = self._should_seek_suspect and not services.has_suspect
         self._should_search = self._should_seek_suspect = False
         services.has_suspect |= suspect
-        wish = jobs.Wish(room, [event for event, _ in entries], search, suspect, self._overdue_after())
+        offered = [event for event, message in entries if message is None]
+        wish = jobs.Wish(
+            room, [event for event, _ in entries], search, suspect, self._overdue_after(), offered
+        )
         claims, tried, limited_for = [], 0, 0.0
         self.claiming, claimed_at = True, monotonic()
         try:

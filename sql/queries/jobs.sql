@@ -2,6 +2,8 @@
 -- Start jobs of consumer $1 for worker $2: those of the events in $5, which came from the broker, and up
 -- to $6 that the worker finds for itself. These are a suspect if $7, then jobs published over $8 seconds
 -- ago, then jobs that nobody has undertaken to publish. Each job gets a lease of $3 seconds.
+-- Those in $9 are in $5 though no message brought them. Only a job that did come by message keeps its
+-- published_at, from which the sweeper learns how far the queue has been delivered.
 WITH consumer AS MATERIALIZED (
     SELECT EXISTS (SELECT FROM gateway.pauses WHERE consumer = $1) AS paused
 ), suspect AS (
@@ -28,7 +30,8 @@ WITH consumer AS MATERIALIZED (
 ), claimed AS (
     UPDATE gateway.jobs
     SET state = 'running', claim = claim + 1, worker = $2, limit_name = $4, claimed_at = now(),
-        started_at = coalesce(started_at, now()), lease_until = clock_timestamp() + make_interval(secs => $3)
+        started_at = coalesce(started_at, now()), lease_until = clock_timestamp() + make_interval(secs => $3),
+        published_at = CASE WHEN event IN (TABLE delivered) AND event <> ALL ($9::bigint[]) THEN published_at END
     WHERE consumer = $1 AND event = ANY (ARRAY(TABLE delivered) || ARRAY(
         SELECT event FROM (TABLE suspect UNION ALL TABLE overdue UNION ALL TABLE unpublished) AS found
         WHERE NOT (SELECT paused FROM consumer) LIMIT $6

@@ -5,7 +5,7 @@ import gc
 import socket
 from types import SimpleNamespace
 
-from gateway import intake
+from gateway import intake, sweeper
 from gateway.broker.connecting import parse_url, stay_connected
 from gateway.dispatch import Dispatcher
 from gateway.runtime import background
@@ -102,3 +102,28 @@ async def test_a_loop_that_dies_says_so(monkeypatch):
     async with background(loop()):
         await until(lambda: errors, 5)
     assert isinstance(errors[0]["exc_info"], KeyError)
+
+
+async def test_a_job_that_passed_the_queue_by_does_not_make_the_backlog_look_lost(core, site):
+    """A worker starts its own children and the next on a key at once, though the sweeper published them."""
+    core.configure(c="concurrency = 1")
+    sweeping = await core.stack.enter_async_context(sweeper.connected(core.config))
+    await until(lambda: sweeping.dispatcher.will_publish and sweeping.inspector.ready)
+    await core.put(*({"id": n} for n in range(20)))
+    await sweeping.publish()
+    await site.fetch("UPDATE gateway.jobs SET published_at = published_at - interval '1h'")
+    ((_, child),) = (await core.put({"id": "child"})).ready
+    await sweeping.publish()
+    may_end = asyncio.Event()
+
+    async def c(job):
+        await may_end.wait()
+
+    lane = (await core.worker(c=c)).lanes["c"]
+    lane.offer(child)
+    lane.subscription.live, lane.subscription.active_at = True, float("inf")  # busy with the backlog
+    while not lane.running:
+        await lane.fill()
+    await sweeping.publish()
+    may_end.set()
+    assert await site.depth("c") == 21
