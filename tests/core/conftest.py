@@ -52,7 +52,7 @@ class Core:
 
     async def jobs(self):
         return await self.site.fetch(
-            "SELECT jobs.*, event_id FROM gateway.jobs JOIN gateway.events ON id = event ORDER BY event, consumer"
+            "SELECT jobs.*, event_id FROM gateway.jobs JOIN gateway.events ON id = event ORDER BY 1, consumer"
         )
 
     async def job(self):

@@ -66,7 +66,7 @@ async def test_backoff_doubles_up_to_its_cap_and_the_last_attempt_fails(core):
     for low, high in [(80, 120), (160, 240), (300, 300)]:
         assert await core.run(c=c) == 1
         delay = await core.site.fetchval(
-            "SELECT date_part('epoch', due_at - (SELECT max(ended_at) FROM gateway.attempts)) FROM gateway.jobs"
+            "SELECT min(date_part('epoch', due_at - ended_at)) FROM gateway.jobs, gateway.attempts"
         )
         assert low <= delay <= high
         await core.site.fetch("UPDATE gateway.jobs SET due_at = now()")
