@@ -230,7 +230,7 @@ async def test_keda_counts_running_and_due_jobs_and_no_others(database_url):
     async with connect(database_url) as db:
         query = trigger["metadata"]["query"]
         assert await db.fetchval(query) == 0
-        # One running, one due, and one each that is delayed, behind a key, paused, done, failed and cancelled.
+        # One job runs and one is due. The others are delayed, behind a key, paused or ended.
         dump = max(RELEASES.glob("*/database.sql")).read_text("utf-8")
         await db.execute(f"DROP SCHEMA gateway CASCADE; {dump}")
         assert await db.fetchval(query) == 2

@@ -53,7 +53,7 @@ async def test_an_upgraded_database_has_the_schema_of_a_new_one(upgraded, databa
     async with connect(database_url) as new:
         expected = {row[0] for row in await new.fetch(SCHEMA)}
     assert {row[0] for row in await upgraded.fetch(SCHEMA)} == expected, (
-        "A released migration was edited. Add a new one, or before the release: python -m tests.deploy.release"
+        "A released migration was edited. Add a new one, or if unreleased: python -m tests.deploy.release"
     )
 
 
