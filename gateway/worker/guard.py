@@ -18,6 +18,7 @@ EXIT_STUCK = 70
 # A handler that computes and makes a system call every few milliseconds hands the interpreter's lock
 # back to itself. A waiting thread insists on its turn only after this long, 5 ms by default.
 SWITCH_INTERVAL = 0.0002
+RECONNECT_TIMEOUT = 5.0
 BLOCKED_AFTER = 1.0  # seconds without a tick of the main event loop
 
 
@@ -31,6 +32,7 @@ class Guard:
         self._main_loop = worker.services.loop
         self._exit_now = False
         self._renewed_at = -1e9
+        self._is_connected = False
         settings = [lane.settings for lane in worker.lanes.values()]
         self._interval = min(0.5, *(each.lease / 10 for each in settings))
         self._timeout = max(1, min(5, *(each.lease / 3 for each in settings)))
@@ -73,8 +75,11 @@ class Guard:
         if not runs and now - self._renewed_at < 10:
             return
         leases = [(*run.claim[:3], run.consumer.settings.lease) for run in runs]
-        stopped = await jobs.renew(self._db, leases, self._timeout)
-        self._renewed_at = now
+        # A short deadline finds a dead connection soon, but might never let a new one open.
+        timeout = self._timeout if self._is_connected else RECONNECT_TIMEOUT
+        self._is_connected = False
+        stopped = await jobs.renew(self._db, leases, timeout)
+        self._is_connected, self._renewed_at = True, now
         for run in runs:
             run.renewed_at = now
             if (lost := stopped.get(run.claim[:3])) is not None:

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from time import monotonic
@@ -48,6 +49,8 @@ class Journal:
         self.active: list[str] = []  # the steps in progress
         self.threads: set[asyncio.Future[Any]] = set()
         self.pending: set[asyncio.Future[Any]] = set()  # work that outlasts a cancelled handler
+        self.calls_from_threads: set[Future[Any]] = set()  # on which a handler's thread waits for us
+        self.answered_at = 0.0  # when the latest of them returned
         self._services = services
         self._claim = claim
         self._lease = lease
@@ -93,12 +96,19 @@ class Journal:
             with self._performing(step[0]):
                 began, value = monotonic(), function(*args, **kwargs)
                 if inspect.isawaitable(value):
-                    value = self.call_from_thread(asyncio.wait_for, value, None)
+                    waiting = asyncio.wait_for(value, None)
+                    value = asyncio.run_coroutine_threadsafe(waiting, self._services.loop).result()
                 text = self.call_from_thread(self._record, step, began, encode(value))
         return payloads.loads(text)
 
     def call_from_thread(self, method: Callable[..., Any], *args: Any) -> Any:
-        return asyncio.run_coroutine_threadsafe(method(*args), self._services.loop).result()
+        call = asyncio.run_coroutine_threadsafe(method(*args), self._services.loop)
+        self.calls_from_threads.add(call)
+        try:
+            result, self.answered_at = call.result(), monotonic()
+            return result
+        finally:
+            self.calls_from_threads.discard(call)
 
     async def transaction(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         async def write(session: Session) -> object:

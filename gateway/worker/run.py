@@ -68,9 +68,11 @@ class Run:
 
     def is_stuck(self, now: float) -> bool:
         """Whether the user's code still runs a grace period after its timeout."""
-        settings = self.consumer.settings
-        overdue = now - max(self.started_at + settings.timeout, self.stopped_at)
-        return (self._in_handler or bool(self.journal.threads)) and overdue > min(settings.lease, MAX_GRACE)
+        settings, journal = self.consumer.settings, self.journal
+        if journal.calls_from_threads:
+            return False  # It waits for Postgres, which is not the handler's doing.
+        overdue = now - max(self.started_at + settings.timeout, self.stopped_at, journal.answered_at)
+        return (self._in_handler or bool(journal.threads)) and overdue > min(settings.lease, MAX_GRACE)
 
     def interrupt(self, reason: Stop) -> None:
         if self.stop is None and self.outcome is None:

@@ -3,12 +3,16 @@
 import asyncio
 import gc
 import socket
+from time import monotonic
 from types import SimpleNamespace
 
 from gateway import intake, sweeper
 from gateway.broker.connecting import parse_url, stay_connected
 from gateway.dispatch import Dispatcher
-from gateway.runtime import background
+from gateway.runtime import Role, background, repeat
+from gateway.store import Database
+from gateway.store.connecting import Connector
+from gateway.worker.guard import Guard
 from gateway.worker.run import Stop
 from tests.support import until
 from tests.support.databases import connect
@@ -127,3 +131,51 @@ async def test_a_job_that_passed_the_queue_by_does_not_make_the_backlog_look_los
     await sweeping.publish()
     may_end.set()
     assert await site.depth("c") == 21
+
+
+async def test_a_thread_that_only_waits_for_postgres_is_not_stuck(core, site, proxy):
+    """Or an outage longer than the timeout would end every worker that has a plain `def` handler."""
+    link = proxy(site.database_url)
+    site.env["GATEWAY_DATABASE_URL"] = link.url
+    core.configure(c="")
+    await core.put({"id": 1})
+
+    def c(job):
+        job.step("cut", link.cut)
+
+    worker = await core.worker(c=c)
+    running = asyncio.create_task(worker.run_due())
+    (run,) = await until(worker.runs)
+    await until(lambda: run.journal.active and run.journal.calls_from_threads)
+    is_stuck = run.is_stuck(monotonic() + 3600)
+    link.restore()
+    await running
+    assert not is_stuck
+    assert await site.fetchval("SELECT name FROM gateway.steps") == "cut"
+
+
+async def test_leases_are_renewed_though_connecting_takes_longer_than_a_renewal_may(core, monkeypatch):
+    core.configure(c='lease = "1s"')
+    await core.put({"id": 1})
+    may_end = asyncio.Event()
+
+    async def c(job):
+        await may_end.wait()
+
+    worker = await core.worker(c=c)
+    await worker.lanes["c"].fill()
+    first_lease, connect = (await core.job())["lease_until"], Connector.connect
+
+    async def connect_slowly(*args, **kwargs):
+        await asyncio.sleep(1.1)
+        return await connect(*args, **kwargs)
+
+    async def is_renewed():
+        return (await core.job())["lease_until"] > first_lease
+
+    monkeypatch.setattr(Connector, "connect", connect_slowly)
+    guard = Guard(worker, Role("work", core.config))
+    renewing = repeat(lambda: guard._renew(worker.runs(), monotonic()), 0.1)
+    async with Database(core.config.database_url, size=1) as guard._db, background(renewing):
+        await until(is_renewed)
+    may_end.set()
