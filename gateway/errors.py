@@ -49,6 +49,9 @@ class Snooze(Exception):
 
     def __init__(self, seconds: float) -> None:
         super().__init__(seconds)
-        self.seconds = float(seconds)
-        if not self.seconds >= 0:
-            raise ValueError(f"Snooze needs zero or more seconds, not {seconds!r}")
+        try:
+            self.seconds = float(seconds)
+            if not self.seconds >= 0:
+                raise ValueError
+        except (TypeError, ValueError):
+            raise ValueError(f"Snooze needs a number of seconds, zero or more, not {seconds!r}") from None

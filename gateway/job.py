@@ -1,17 +1,20 @@
 """What a handler is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 from uuid import UUID, uuid5
 
 import orjson
 
 from gateway import payloads
+from gateway.errors import Fail
 from gateway.model import Claim
 
 _KEYS = UUID("5d3c8c1e-7f0b-4c59-9a41-6a1f4be0d7a2")  # Outside systems hold keys made from it.
+Result = TypeVar("Result")
+Call = Coroutine[Any, Any, Result]
 
 
 class Event:
@@ -88,6 +91,7 @@ class _BaseJob:
         self.state = state
         self._claim = claim
         self._journal = journal
+        self._unawaited: dict[object, tuple[str, str]] = {}
 
     def idempotency_key(self, name: str = "") -> str:
         """A UUID that is the same on every attempt, and differs by job, by name and after a replay."""
@@ -102,24 +106,46 @@ class _BaseJob:
 class Job(_BaseJob):
     """One consumer's work on one event, as an `async def` handler gets it."""
 
-    async def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Call[Any]:
         """Call `function` unless an earlier attempt did, and return its result as it reads back from JSON.
 
         A crash between the call and its record repeats the call. A plain function runs in a thread.
         """
-        return await self._journal.step(name, function, args, kwargs)
+        return self._expect("step", name, function, args, kwargs)
 
-    async def transaction(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def transaction(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Call[Any]:
         """A step whose writes commit exactly once: `await function(connection, *args)`, on asyncpg."""
-        return await self._journal.transaction(name, function, args, kwargs)
+        return self._expect("transaction", name, function, args, kwargs)
 
-    async def emit(self, type: str, data: object) -> str:
+    def emit(self, type: str, data: object) -> Call[str]:
         """Create an event on the source "internal", once, and return its id without waiting for its jobs."""
-        return await self._journal.emit(type, data, self.idempotency_key)
+        return self._expect("emit", type, data, self.idempotency_key)
 
     async def envelope(self) -> Envelope | None:
         """None unless the event was an item of a batch."""
         return await self._journal.envelope()
+
+    def _expect(self, method: str, name: str, *args: Any) -> Call[Any]:
+        """The journal's `method` as a coroutine, which is listed until it begins."""
+
+        async def begin() -> Any:
+            del self._unawaited[ticket]
+            return await getattr(self._journal, method)(name, *args)
+
+        ticket, begin.__qualname__ = object(), f"Job.{method}"  # as Python's warnings will call it
+        self._unawaited[ticket] = method, name
+        return begin()
+
+
+class MissingAwait(Fail):
+    """Otherwise the job would be done, and its work would not."""
+
+
+async def call_handler(handler: Callable[[Job], Awaitable[Any]], job: Job) -> Any:
+    result = await handler(job)
+    for method, name in job._unawaited.values():
+        raise MissingAwait(f"job.{method}({name!r}, …) never ran. Write `await` before it.")
+    return result
 
 
 class SyncJob(_BaseJob):

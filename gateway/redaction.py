@@ -10,7 +10,8 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _NOT_SECRET = {"order_key", "app_key"}
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)@")
+# The pattern that error messages offer is no secret.
+_URL_PASSWORD = re.compile(r"(://(?!user:password@host:)[^\s:/@]*:)([^\s/]+)@")
 _SHORTEST = 6  # Shorter values would blank out ordinary words and numbers.
 HIDDEN = "[hidden]"
 

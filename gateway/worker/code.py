@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Collection
 from functools import reduce
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gateway.config import Config
@@ -61,6 +62,9 @@ def _load(config: Config, key: str, path: str, arguments: list[str]) -> Callable
     try:
         function: Callable[..., Any] = reduce(getattr, name.split("."), module)  # type: ignore[assignment]
     except AttributeError:
+        own = (config.path.parent / f"{module_name}.py").resolve()
+        if own.exists() and own != Path(getattr(module, "__file__", None) or "").resolve():
+            raise config.error(f"{key}: another module is called {module_name}. Rename {own.name}.") from None
         known = [found for found, value in vars(module).items() if inspect.isfunction(value)]
         raise config.error(f"{key}: {module_name} has no {name}. {choose_from(name, known)}") from None
     try:

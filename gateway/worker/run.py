@@ -10,7 +10,7 @@ from typing import Any
 from gateway import metrics, outcomes
 from gateway.config import ConsumerSettings
 from gateway.errors import Fail, Snooze
-from gateway.job import Job, SyncJob
+from gateway.job import Job, SyncJob, call_handler
 from gateway.model import CANARY, Claim, Outcome
 from gateway.outcomes import Ending, Failure
 from gateway.redaction import Redactor
@@ -124,7 +124,7 @@ class Run:
         try:
             parts = (claim, consumer.settings.options, self._services.state, journal)
             if consumer.is_async:
-                result = await consumer.handler(Job(*parts))
+                result = await call_handler(consumer.handler, Job(*parts))
             else:
                 result = await journal.in_thread(consumer.handler, SyncJob(*parts))
             return outcomes.done(claim, None if result is None else encode(result))

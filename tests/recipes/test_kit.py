@@ -2,27 +2,12 @@
 
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
 from gateway.errors import ConfigError
 from gateway.senders import PRESETS
-
-SHOP = '[sources.shop]\nsender = "shopify"\nsecrets = ["${A_SECRET_THAT_IS_NOT_SET}"]\n'
-
-
-@pytest.fixture
-def project(gateway, gateway_config):
-    def write(handlers, settings="", sources=SHOP):
-        consumer = '[consumers.main]\nhandler = "handlers:main"\nsources = ["shop", "internal"]\n'
-        gateway_config.write_text(sources + consumer + textwrap.dedent(settings))
-        gateway_config.with_name("handlers.py").write_text(
-            "from gateway import *\n" + textwrap.dedent(handlers)
-        )
-        return gateway
-
-    return write
+from tests.recipes.conftest import SHOP
 
 
 def test_backoffs_are_shown_and_skipped(project):
