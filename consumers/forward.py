@@ -14,6 +14,7 @@ from urllib.parse import quote
 from pydantic import Field, field_validator
 
 from gateway import Job, payloads
+from gateway.redaction import Redactor
 from gateway.senders import Sender, SourceSettings
 from gateway.text import printable
 from gateway.units import Duration
@@ -75,7 +76,9 @@ async def forward(job: Job) -> dict[str, Any]:
         headers |= {name: value for name, value in signed.headers.items() if name.startswith("webhook-")}
     # A crash between the answer and its record posts again, with the same Idempotency-Key.
     answer = await post(options.url, event.body, headers, options.timeout, snooze=SNOOZE_UNLESS_TOLD)
-    kept = answer.body[:KEPT_OF_ANSWER]
+    # A service may echo the request's headers, as an n8n workflow does that passes its input through.
+    text = answer.body[: 2 * KEPT_OF_ANSWER].decode(errors="surrogateescape")
+    kept = Redactor.of(job.options)(text).encode(errors="surrogateescape")[:KEPT_OF_ANSWER]
     body = payloads.parse_body(kept, payloads.JSON)
     if body is None:
         body = printable(kept.decode("utf-8", "replace"), KEPT_OF_ANSWER, multiline=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gateway.dev import screen
+from gateway.redaction import Redactor
 from gateway.store import Database
 from gateway.store.dev import Glimpse, glance
 from gateway.text import printable, span
@@ -16,13 +17,13 @@ class Commentary:
         self._told: set[tuple[object, ...]] | None = None
         self.latest: list[Glimpse] = []
 
-    async def update(self) -> None:
+    async def update(self, redact: Redactor) -> None:
         """The first call only notes what is there from earlier runs."""
         self.latest = await glance(self._db, _LATEST)
         facts = {key: line for row in self.latest for key, line in _facts(row)}
-        for key, line in facts.items():
+        for key, (label, text, colour) in facts.items():
             if self._told is not None and key not in self._told:
-                screen.say(*line)
+                screen.say(label, redact(text), colour)
         self._told = set(facts)
 
 

@@ -102,14 +102,14 @@ class Supervisor:
         try:
             async with store.Database(database_url, size=1) as db:
                 commentary = Commentary(db)
-                await commentary.update()
+                await commentary.update(self._config.redact)
                 self._start(self._roles)
                 await self._until_ready()
                 async with background(self._welcome(commentary, with_demo)):
                     while not self._signals.count:
                         await self._tend()
                         with suppress(Unavailable, SchemaError):  # The roles report these.
-                            await commentary.update()
+                            await commentary.update(self._config.redact)
                         self._bench.show_emails()
                         await asyncio.sleep(_TICK)
             say("Stopping")

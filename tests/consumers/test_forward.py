@@ -138,3 +138,10 @@ def test_a_mistake_in_the_options_is_named(options, words):
     with pytest.raises(ValueError, match=words) as caught:
         ForwardOptions.read({"url": "http://127.0.0.1/"} | options)
     assert "hunter2" not in str(caught.value)
+
+
+def test_secrets_that_the_service_echoes_are_not_stored(forwarding, http_server):
+    gateway = forwarding('headers = { X-Api-Key = "the-api-key", Authorization = "Bearer the-token" }')
+    http_server.answer(Answer(200, {"x-api-key": "the-api-key", "authorization": "Bearer the-token"}))
+    body = gateway.deliver("shop").run().result["body"]
+    assert body == {"x-api-key": "[hidden]", "authorization": "Bearer [hidden]"}

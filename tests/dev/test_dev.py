@@ -117,10 +117,10 @@ async def test_on_a_given_database_there_is_no_demo_and_edits_apply(project, emp
     project.edit("handlers.py", "async def thank(", "async def thank((")
     await project.says("work could not start")
     assert "SyntaxError" in dev.output()
-    project.edit("handlers.py", "thank((job: Job) -> dict:", 'thank(job):\n    return "Edited"')
+    project.edit("handlers.py", "thank((job: Job) -> dict:", 'thank(job):\n    return "Edited amqp://a:b@c"')
 
     await until(lambda: project.command("send", "shop", **given).returncode == 0)
-    await project.says('"Edited"')
+    await project.says('"Edited amqp://a:[hidden]@c"')
     assert await dev.stop() == 0
 
 
