@@ -20,7 +20,10 @@ class Answer(NamedTuple):
     seconds: float
 
     def __str__(self) -> str:
-        return f"{self.status} in {self.seconds * 1000:.0f} ms  {printable(self.body, 2000)}".rstrip()
+        body = printable(self.body, 2000)
+        if self.body.lstrip().lower().startswith(("<!doctype html", "<html")):
+            body = "A web page answered, so this is the console or a proxy, and not `gateway serve`."
+        return f"{self.status} in {self.seconds * 1000:.0f} ms  {body}".rstrip()
 
 
 def hook_url(address: str, source: str) -> str:

@@ -84,3 +84,8 @@ def test_an_address_as_people_type_it(address):
 def test_what_is_no_address(address):
     with pytest.raises(ConfigError, match="like this"):
         sending.hook_url(address, "shop")
+
+
+def test_a_web_page_is_named_and_not_printed():
+    answer = sending.Answer(404, "<!DOCTYPE html>\n<html>", 0.002)
+    assert str(answer).startswith("404 in 2 ms  A web page answered, so this is the console")
