@@ -41,6 +41,8 @@ def send(
     sender = config.sender(source)
     target = sending.hook_url(url or config.environ.get("GATEWAY_URL") or sending.DEFAULT_URL, source)
     body = file.read() if file else None
+    if body is not None and (doubt := sending.doubt_about(body, content_type)):
+        click.echo(doubt, err=True)
     request = sending.signed(sender, target, body, event_id, event_type, content_type)
     answers = asyncio.run(sending.post(target, request, times))
     for answer in answers:

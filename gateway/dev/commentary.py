@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gateway.dev import screen
+from gateway.model import CANARY
 from gateway.redaction import Redactor
 from gateway.store import Database
 from gateway.store.dev import Glimpse, glance
@@ -20,7 +21,7 @@ class Commentary:
     async def update(self, redact: Redactor) -> None:
         """The first call only notes what is there from earlier runs."""
         self.latest = await glance(self._db, _LATEST)
-        facts = {key: line for row in self.latest for key, line in _facts(row)}
+        facts = {key: line for row in self.latest if row.source != CANARY for key, line in _facts(row)}
         for key, (label, text, colour) in facts.items():
             if self._told is not None and key not in self._told:
                 screen.say(label, redact(text), colour)

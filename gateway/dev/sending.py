@@ -38,6 +38,16 @@ def hook_url(address: str, source: str) -> str:
         raise ConfigError(f"Write the gateway's address like this: {DEFAULT_URL}") from None
 
 
+def doubt_about(body: bytes, content_type: str) -> str | None:
+    """The ingress takes any authentic body, so its 200 does not tell of a typo in the file."""
+    try:
+        if "json" in content_type.lower():
+            payloads.loads(body)
+    except ValueError as error:
+        return f"Warning: the file is not JSON, so `job.event.data` will be None. {error}"
+    return None
+
+
 def signed(
     sender: Sender,
     url: str,

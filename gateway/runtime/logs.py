@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import time
+import warnings
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,6 +23,10 @@ current_claim: ContextVar[Claim | None] = ContextVar("current_claim", default=No
 
 # These log URLs with their secrets, or repeat on each try what `Outage` says once.
 _SILENCED = ("aiormq", "aio_pika", "httpx", "httpx2", "httpcore", "httpcore2", "apprise", "urllib3")
+
+
+def _one_line(message: object, category: type, filename: str, lineno: int, line: str | None = None) -> str:
+    return f"{filename}:{lineno}: {category.__name__}: {message}"
 
 
 def configure(role: str, redact: Redactor) -> None:
@@ -59,6 +64,7 @@ def configure(role: str, redact: Redactor) -> None:
     )
     logging.basicConfig(handlers=[handler], level=level, force=True)
     logging.captureWarnings(True)
+    warnings.formatwarning = _one_line
     for library in _SILENCED:
         logging.getLogger(library).setLevel(logging.CRITICAL)
     structlog.configure(

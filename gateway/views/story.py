@@ -80,6 +80,8 @@ class Story:
             yield f"It finished and was pruned. Its id is kept until {moment(self.dedupe_until)} UTC."
         if self.status == "unrouted":
             yield "No consumer wanted it: none matched its source, type and `when`."
+        if self.body is not None and self.data is None:
+            yield "Its body is neither JSON nor a form, so expressions find nothing in it and `data` is None."
         if self.duplicates:
             differing = (
                 f", {self.conflicts:,} with another body, which was not kept" if self.conflicts else ""

@@ -29,7 +29,7 @@ async def test_the_command(site, tmp_path):
 
     file, piped, forged, unknown, away = await asyncio.gather(
         send("shop", "order.json", "--id", "a", "--type", "orders/paid", "--times", 2),
-        send("shop", "-", "--id", "b", input="{}"),
+        send("shop", "-", "--id", "b", input="{,}"),
         send("shop", env={"SHOP_SECRET": "a wrong secret"}),
         send("shpo"),
         site.run("send", "shop", "--url", f"127.0.0.1:{free_port()}"),
@@ -39,7 +39,8 @@ async def test_the_command(site, tmp_path):
         True,
     ]
     rows = await site.fetch("SELECT event_id, type, body FROM gateway.events ORDER BY event_id")
-    assert [tuple(row) for row in rows] == [("a", "orders/paid", body), ("b", "orders/create", b"{}")]
+    assert [tuple(row) for row in rows] == [("a", "orders/paid", body), ("b", "orders/create", b"{,}")]
+    assert file.stderr == "" and "is not JSON" in piped.stderr and "line 1 column 2" in piped.stderr
     assert (file.returncode, piped.returncode, forged.returncode, forged.stdout[:3]) == (0, 0, 1, "401")
     assert 'Did you mean "shop"?' in unknown.stderr
     assert "Is `gateway dev` or `gateway serve` running there?" in away.stderr

@@ -194,3 +194,13 @@ DOCUMENTS = st.recursive(
 @given(DOCUMENTS)
 def test_indenting_changes_no_value(document):
     assert Json(json.dumps(document)).pretty(100_000) == json.dumps(document, indent=2, ensure_ascii=False)
+
+
+async def test_show_says_when_a_body_could_not_be_read(desk):
+    desk.configure(consumer("fulfil"))
+    await desk.receive("good", b'{"id": "bad",}')
+    remarks = []
+    for event in await desk.site.fetch("SELECT event_id FROM gateway.events ORDER BY id"):
+        [story] = await find_stories(desk.db, desk.config, "shop", event["event_id"])
+        remarks.append("neither JSON nor a form" in " ".join(story.remarks()))
+    assert remarks == [False, True]
