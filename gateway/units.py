@@ -26,6 +26,8 @@ def _quantity(value: object, units: Mapping[str, float], examples: str) -> float
 
 def parse_duration(value: object) -> float:
     """Seconds in a text such as "90s"."""
+    if str(value).strip().endswith("M"):  # As minutes, a retention of "6M" would prune nearly everything.
+        raise ValueError('"M" could be minutes or months. Write minutes as "6m", and months as days: "180d"')
     return _quantity(value, _SECONDS, '"500ms", "30s", "10m", "6h" or "30d"')
 
 

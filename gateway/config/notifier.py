@@ -84,7 +84,7 @@ class NotifierSettings(Settings):
     stalled_after: Duration = 300.0
     repeat_after: Duration = 6 * 3600.0
     scale_to_zero: StrictBool = False
-    failing_together: Positive = Field(default=2, ge=2)
+    failing_together: StrictInt = Field(default=2, ge=2, le=1000)
     name: Annotated[
         str, _checked(re.compile(r"[\w .-]{1,40}").fullmatch, "write up to 40 letters and digits")
     ] = "gateway"

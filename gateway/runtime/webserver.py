@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -68,6 +70,30 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # The role has them.
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Closing a listener resets the connections that wait in it, whose requests are already sent.
+
+        So a copy keeps it open past uvicorn's close, and is emptied and closed without a pause in between.
+        """
+        assert sockets
+        late = []
+        with sockets[0].dup() as listener:
+            listener.setblocking(False)
+            ending = asyncio.create_task(super().shutdown(sockets))
+            while self.servers[0].is_serving() and not ending.done():
+                await asyncio.sleep(0.005)
+            with suppress(OSError):
+                while True:
+                    late.append(listener.accept()[0])
+        protocol = partial(_Connection, self.config, self.server_state, {})
+        for accepted in late:
+            with suppress(OSError):
+                _, connection = await asyncio.get_running_loop().connect_accepted_socket(protocol, accepted)
+                connection.shutdown()
+        await ending
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._wait_tasks_to_complete(), 3 if late else 0)
 
 
 async def serve(role: Role, app: ASGIApp, host: str, port: int, *, linger: float = 0) -> None:
