@@ -41,7 +41,8 @@ async def show(bench: Workbench, config: Config, address: str, commentary: Comme
         async with asyncio.timeout(_PATIENCE):
             while True:
                 await asyncio.sleep(0.05)
-                states = {row.state for row in commentary.latest if row.id not in known}
+                new = [row for row in commentary.latest if row.id not in known]
+                states = {row.state for row in new if row.source == source}
                 if states and not states & {"waiting", "running"}:
                     break
         if states == {"done"}:

@@ -73,10 +73,13 @@ def family(process):
 
 async def test_the_demo_on_private_servers_and_what_a_restart_keeps(project):
     shutil.copy(Path(__file__).parents[2] / "gateway.toml", project.folder)  # what `make run` runs
+    canary = f'[monitors.route]\ncanary = "orders"\nurl = "http://127.0.0.1:{project.port}"\n'
+    project.edit("gateway.toml", "[sources.shop]", f'canary_secret = "made-up"\n{canary}[sources.shop]')
     dev = await project.dev()
     await project.says("Acknowledged twice, deduplicated, and fulfilled once.")
     output = dev.output()
     assert re.findall(r'200 in \d+ ms .*"duplicate":\s*(\w+)', output) == ["false", "true"]
+    assert output.index("done by orders") < output.index("fulfilled once") and "event   canary" not in output
     assert output.count("| Subject: Your order #1001") == 1
     assert stat.S_IMODE((project.folder / ".gateway").stat().st_mode) == 0o700
 
