@@ -144,7 +144,13 @@ class Connector:
             if MIGRATIONS.keys() - {row["name"] for row in applied}:
                 problem = "schema is older than this version needs" if applied else "has no gateway schema"
                 raise SchemaError(f"The database {problem}. Run `gateway migrate`.")
-        if not self._pooled:
+        if self._pooled:
+            # asyncpg turns JIT off to look up a type, which takes a second otherwise. Only within a
+            # transaction does that reach the backend that does the lookup.
+            await connection.execute("BEGIN")
+            await connection.fetch(QUERIES["mention_array_types"])
+            await connection.execute("ROLLBACK")
+        else:
             # Pinned for the session, so that a later reload of the server's settings cannot turn it off.
             durability = server["synchronous_commit"].replace("off", "on")
             await connection.execute(

@@ -19,3 +19,8 @@ CREATE TABLE IF NOT EXISTS gateway.migrations (name text PRIMARY KEY, applied_at
 
 -- name: record_migration
 INSERT INTO gateway.migrations (name) VALUES ($1);
+
+-- name: mention_array_types
+-- Every array type that the queries pass or return, so that asyncpg looks them up at once.
+SELECT '{}'::bigint[], '{}'::int[], '{}'::boolean[], '{}'::bytea[], '{}'::float8[], '{}'::uuid[],
+       '{}'::timestamptz[];

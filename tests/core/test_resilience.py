@@ -6,6 +6,8 @@ import socket
 from time import monotonic
 from types import SimpleNamespace
 
+import asyncpg
+
 from gateway import intake, sweeper
 from gateway.broker.connecting import parse_url, stay_connected
 from gateway.dispatch import Dispatcher
@@ -179,3 +181,21 @@ async def test_leases_are_renewed_though_connecting_takes_longer_than_a_renewal_
     async with Database(core.config.database_url, size=1) as guard._db, background(renewing):
         await until(is_renewed)
     may_end.set()
+
+
+async def test_behind_a_pooler_types_are_looked_up_only_within_a_transaction(core, monkeypatch):
+    """Elsewhere the lookup is compiled by JIT, and a few reconnecting workers take all the server's CPU."""
+    core.configure(c='order_key = "body.id"')
+    look_up, in_transaction = asyncpg.Connection._introspect_types, []
+
+    def noting(connection, *args):
+        in_transaction.append(connection.is_in_transaction())
+        return look_up(connection, *args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(asyncpg.Connection, "get_server_pid", lambda _: 0)  # as a pooler makes one up
+        patch.setattr(asyncpg.Connection, "_introspect_types", noting)
+        async with Database(core.site.database_url) as db:
+            await intake.take_in_and_admit(db, core.parcels({"id": 1}, {"id": 1}))
+        assert await core.run(c=lambda job: job.step("step", int)) == 1
+    assert in_transaction and all(in_transaction)
