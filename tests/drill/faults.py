@@ -112,12 +112,13 @@ async def lose_messages(how, stage, chance):
 
 
 async def kill_sweepers_mid_drain(stage, chance):
+    drained = partial(stage.site.fetchval, "SELECT count(*) FROM gateway.events WHERE origin = 'spill'")
     async with cut(stage, "postgres"):
         await asyncio.sleep(3)
-    full = await stage.site.depth(None)
+        before = await drained()
 
     async def is_draining():
-        return not full or await stage.site.depth(None) < full
+        return await drained() > before or not await stage.site.depth(None)
 
     await until(is_draining)
     sweepers = [process for process in stage.roles["sweep"] if process.returncode is None]
