@@ -73,6 +73,7 @@ def read(tmp_path):
         ('[[sources]]\nsender = "none"', "sources", "write a table"),
         ("[limits.llm]\nrate = 10", "limits.llm.rate", '"10/s"'),
         ('[ingress]\nmax_buffered = "5 megs"', "ingress.max_buffered", '"5MB"'),
+        ('retention = "6M"', "retention", "minutes or months"),
         ('retention = "${KEEP}"', "retention", "KEEP is not set"),
         ("retention = “3d”", "this is not valid TOML", "line 1"),
         ('retention = "3d"'.encode("utf-16"), "this file is not UTF-8", "Save it as UTF-8"),

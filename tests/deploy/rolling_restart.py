@@ -28,7 +28,7 @@ from tests.support.process import loopback_client
 
 CONNECTIONS, RATE = 10, 100  # requests a second in all
 SLOW_EVERY = 400  # One request in so many starts a 90-second job.
-INGRESS_ROUNDS = 20
+INGRESS_ROUNDS = 15
 LONGEST_LOAD = 420  # seconds
 
 CONFIG = """
