@@ -93,6 +93,7 @@ async def _write(site, db, folder):
         dump = subprocess.check_output([pg_dump, *options, site.database_url], encoding="utf-8")
         running.cancel()
         is_dumped.set()
+    dump = dump.replace(f"{RELEASES.parents[2]}/", "")  # Tracebacks name the folder of the clone.
     # Without comments, psql's own commands, and the settings that only some versions of Postgres know.
     (folder / "database.sql").write_text(re.sub(r"(?m)^(--.*|\\\w+ \w+|SET \w+ = .*;|)\n", "", dump), "utf-8")
     (folder / "spilled.bin").write_bytes(spill.pack(parcel(config, "bulk", SPILLED)))
