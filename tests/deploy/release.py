@@ -94,6 +94,7 @@ async def _write(site, db, folder):
         running.cancel()
         is_dumped.set()
     dump = dump.replace(f"{RELEASES.parents[2]}/", "")  # Tracebacks name the folder of the clone.
+    dump = re.sub(r"[^']+ \(CLI\)", "user@host (CLI)", dump)
     # Without comments, psql's own commands, and the settings that only some versions of Postgres know.
     (folder / "database.sql").write_text(re.sub(r"(?m)^(--.*|\\\w+ \w+|SET \w+ = .*;|)\n", "", dump), "utf-8")
     (folder / "spilled.bin").write_bytes(spill.pack(parcel(config, "bulk", SPILLED)))
