@@ -40,6 +40,10 @@ def import_code(config: Config, consumers: Collection[str] = ()) -> Code:
     for name in consumers or config.consumers:
         settings = config.consumers[name]
         handler = handlers[name] = _load(config, f"consumers.{name}.handler", settings.handler, ["job"])
+        if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
+            raise config.error(
+                f"consumers.{name}.handler: it yields, so its body would never run. Use return."
+            )
         try:
             getattr(handler, "check_options", dict)(settings.options)
         except ValueError as error:

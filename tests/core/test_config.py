@@ -63,6 +63,7 @@ def read(tmp_path):
         (CONSUMER + "concurrency = 2001", "consumers.fulfil.concurrency", "at most 2,000"),
         (CONSUMER + "jobs_per_message = 1001", "consumers.fulfil.jobs_per_message", "at most 1,000"),
         (CONSUMER + "timeout = 30", "consumers.fulfil.timeout", '"30s"'),
+        ('retention = "6M"', "retention", "minutes or months"),
         (CONSUMER + 'timeout = "0s"', "consumers.fulfil.timeout", "more than 0"),
         (CONSUMER + 'when = "body.total > 5"', "consumers.fulfil.when", "backticks"),
         (CONSUMER + 'version_from = "body.v"', "consumers.fulfil", "order_key"),

@@ -10,6 +10,8 @@ from datetime import date
 import pytest
 
 from gateway import Fail, Job, Snooze, SyncJob
+from gateway.errors import ConfigError
+from gateway.worker import import_code
 from tests.support import until
 
 
@@ -249,3 +251,19 @@ async def test_a_handler_reaches_the_envelope_of_its_item(core):
 
     await core.run(c=c)
     assert [job["result"] for job in await core.jobs()] == ['[1,"s1"]', '[2,"s1"]']
+
+
+@pytest.mark.parametrize(
+    ("handler", "remedy"),
+    [
+        ("nowhere:c", "Put nowhere.py beside"),
+        ("json:lods", 'Did you mean "loads"'),
+        ("os:getcwd", r"called as getcwd\(job\)"),
+        ("ast:walk", "it yields"),
+    ],
+)
+async def test_a_handler_that_cannot_run_stops_the_start(site, monkeypatch, handler, remedy):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    site.configure(f'[consumers.c]\nhandler = "{handler}"\nsources = ["internal"]')
+    with pytest.raises(ConfigError, match=remedy):
+        import_code(site.config())
