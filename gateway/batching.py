@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 from gateway.errors import GatewayError
 
+SMALLEST_HALF = 16  # items
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -36,15 +38,20 @@ class Batcher(Generic[Item, Result]):
         return future
 
     async def _run(self) -> None:
+        # Callers that are answered together come back together, and would take turns with Postgres at
+        # being idle. Split in two, one half is worked on here while the other commits.
+        most = max(len(self._queue) // 2, SMALLEST_HALF)
         try:
             while self._queue:
-                items, futures, room = [], [], self._max_bytes
-                while self._queue and room > 0:
+                items: list[Item] = []
+                futures, room = [], self._max_bytes
+                while self._queue and room > 0 and len(items) < most:
                     item, size, future = self._queue.popleft()
                     items.append(item)
                     futures.append(future)
                     room -= size
                 await self._settle(items, futures)
+                most = len(self._queue)
         finally:
             self._task = None
 

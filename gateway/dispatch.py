@@ -14,9 +14,12 @@ from gateway.errors import SchemaError, Unavailable
 from gateway.runtime import background, log
 from gateway.store import Database, jobs
 
-MAX_WAITING = 1000  # jobs; past this, new ones are stored as not published
-MAX_UNCONFIRMED = 256  # messages
-SLICE = 8  # messages per turn of the event loop, and one while the caller is busy
+# A message costs as much CPU as a request, and a job that a worker finds in Postgres next to nothing.
+# So a busy caller publishes slowly, and stores as not published what it could not publish soon.
+BUSY_PAUSE = 0.005  # seconds between messages
+MAX_WAITING = 100  # messages
+MAX_UNCONFIRMED = 256
+SLICE = 8  # messages per turn of the event loop
 
 
 class Dispatcher:
@@ -27,7 +30,6 @@ class Dispatcher:
         self._is_busy = is_busy
         self._per_message = {name: settings.jobs_per_message for name, settings in config.consumers.items()}
         self._waiting: dict[str, deque[int]] = {}
-        self._waiting_count = 0
         self._unconfirmed: set[asyncio.Task[None]] = set()
         self._keys: set[str] = set()
         self._has_jobs, self._has_keys = asyncio.Event(), asyncio.Event()
@@ -35,7 +37,8 @@ class Dispatcher:
     @property
     def will_publish(self) -> bool:
         """Whether the caller should store its jobs as published, and hand them in."""
-        return self.publisher is not None and self.publisher.ready and self._waiting_count < MAX_WAITING
+        waiting = sum(len(events) / self._per_message.get(name, 1) for name, events in self._waiting.items())
+        return self.publisher is not None and self.publisher.ready and waiting < MAX_WAITING
 
     @property
     def state(self) -> str:
@@ -46,7 +49,6 @@ class Dispatcher:
             if consumer not in self._waiting:
                 self._waiting[consumer] = deque()
             self._waiting[consumer].append(event)
-            self._waiting_count += 1
         self._has_jobs.set()
 
     def admit(self, keys: Collection[str]) -> None:
@@ -82,25 +84,24 @@ class Dispatcher:
 
     async def _publish(self, publisher: Publisher) -> None:
         while await self._has_jobs.wait():
-            # Answers that are ready go out first, and requests that have come in get their turn.
-            await asyncio.sleep(0)
             if len(self._unconfirmed) >= MAX_UNCONFIRMED:
                 await asyncio.wait([next(iter(self._unconfirmed))], timeout=0.05)
                 continue
-            for _ in range(1 if self._is_busy() else SLICE):
-                if not self._waiting:
-                    self._has_jobs.clear()
-                    break
-                task = asyncio.create_task(publisher.publish_jobs(*self._next_message()))
-                self._unconfirmed.add(task)
-                task.add_done_callback(self._unconfirmed.discard)
+            is_busy = self._is_busy()
+            for _ in range(1 if is_busy else SLICE):
+                if self._waiting:
+                    task = asyncio.create_task(publisher.publish_jobs(*self._next_message()))
+                    self._unconfirmed.add(task)
+                    task.add_done_callback(self._unconfirmed.discard)
+            if not self._waiting:
+                self._has_jobs.clear()
+            await asyncio.sleep(BUSY_PAUSE if is_busy else 0)
 
     def _next_message(self) -> tuple[str, list[int]]:
         """Consumers take turns, so that one's burst does not delay another's job."""
         consumer = next(iter(self._waiting))
         waiting = self._waiting.pop(consumer)
         events = [waiting.popleft() for _ in range(min(len(waiting), self._per_message.get(consumer, 1)))]
-        self._waiting_count -= len(events)
         if waiting:
             self._waiting[consumer] = waiting
         return consumer, events

@@ -139,7 +139,7 @@ async def take_in(
     results = iter(
         await events.store(db, authentic, will_publish=will_publish, count_duplicates=count_duplicates)
     )
-    receipt = Receipt([], [], set())
+    receipt, accepted = Receipt([], [], set()), []
     for parcel in parcels:
         if parcel.nonce in reused:
             message = "This signature's token has already been used for other content."
@@ -149,7 +149,7 @@ async def take_in(
         for event, result in zip(parcel.events, results, strict=False):
             if isinstance(result, int):
                 answer.append(None)
-                metrics.event_counter(event.source, "accepted").inc()
+                accepted.append(event.source)
                 for job in event.jobs:
                     if job.order_key:
                         receipt.keys.add(job.order_key)
@@ -163,6 +163,8 @@ async def take_in(
         if parcel.generated_ids:
             metrics.ODDITIES.labels(parcel.events[0].source, "generated_id").inc(parcel.generated_ids)
         receipt.answers.append(answer)
+    for source in set(accepted):
+        metrics.event_counter(source, "accepted").inc(accepted.count(source))
     return receipt
 
 

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route, Router
+from starlette.routing import request_response
 from starlette.types import ASGIApp
 
 from gateway.config import Config
@@ -34,29 +34,27 @@ async def application(
 ) -> AsyncIterator[ASGIApp]:
     async with Database(config.database_url, size=4, index_only=True) as db:
         keeper, refusals, offload = Keeper(config, db), Refusals(config, db), Offload()
-        endpoint = Endpoint(config, keeper, refusals, offload, clock)
+        probes = _probes(role.not_ready if role else keeper.problem)
+        endpoint = Endpoint(config, keeper, refusals, offload, probes, clock)
 
-        async def alive(_: Request) -> Response:
-            return PlainTextResponse("ok\n")
-
-        async def ready(_: Request) -> Response:
-            # This port is public, so the cause is told only on the metrics port.
-            problem = role.not_ready() if role else keeper.problem()
-            return PlainTextResponse("not ready\n", 503) if problem else PlainTextResponse("ok\n")
-
-        routes = [
-            Route("/hooks/{source}", endpoint),
-            Route("/hooks/{source}/", endpoint),  # Senders do not follow redirects.
-            Route("/healthz", alive),
-            Route("/readyz", ready),
-        ]
         async with background(keeper.run(), repeat(refusals.record, 1), repeat(offload.end_if_idle, 10)):
             await keeper.await_first_answers()
             if role:
                 role.readiness = keeper.problem
                 role.details = lambda: {"broker": keeper.dispatcher.state}
             try:
-                yield Router(routes, redirect_slashes=False, default=endpoint)
+                yield endpoint
             finally:
                 offload.end()
             await keeper.dispatcher.flush(timeout=2)
+
+
+def _probes(problem: Callable[[], str | None]) -> dict[str, ASGIApp]:
+    async def alive(_: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def ready(_: Request) -> Response:
+        # This port is public, so the cause is told only on the metrics port.
+        return PlainTextResponse("not ready\n", 503) if problem() else PlainTextResponse("ok\n")
+
+    return {"/healthz": request_response(alive), "/readyz": request_response(ready)}

@@ -1,11 +1,11 @@
 """One request's way from its first byte to its answer."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
 
 import orjson
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway import metrics
 from gateway.config import Config
@@ -23,7 +23,7 @@ _JSON_HEADER = (b"content-type", JSON.encode())
 
 
 class Endpoint:
-    """A bare ASGI application, which spares each ack Starlette's request and response objects."""
+    """A bare ASGI application, which spares each ack Starlette's router, request and response."""
 
     def __init__(
         self,
@@ -31,22 +31,29 @@ class Endpoint:
         keeper: Keeper,
         refusals: Refusals,
         offload: Offload,
+        probes: Mapping[str, ASGIApp],
         clock: Callable[[], float] = time.time,
     ) -> None:
         router = Router(config)
         self._sources = {}
         for name, settings in config.all_sources.items():
             config.sender(name)  # for its error, which names the key
-            self._sources[name] = Source(name, settings, router)
+            # Also with a trailing slash, since senders do not follow redirects.
+            self._sources[f"/hooks/{name}"] = self._sources[f"/hooks/{name}/"] = Source(
+                name, settings, router
+            )
         self._budget = Budget(config.ingress, [source.body_limit for source in self._sources.values()])
         self._keeper = keeper
         self._refusals = refusals
         self._offload = offload
+        self._probes = probes
         self._clock = clock
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         arrived = monotonic()
-        source = self._sources.get(scope["path_params"]["source"]) if "path_params" in scope else None
+        source = self._sources.get(scope["path"])
+        if source is None and scope["path"] in self._probes:
+            return await self._probes[scope["path"]](scope, receive, send)
         headers = [_JSON_HEADER]
         hold = Hold(self._budget)
         try:

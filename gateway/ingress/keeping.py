@@ -19,19 +19,21 @@ SPILL_AFTER = 1.4
 SHORTEST_TRY = 0.4  # With less time than this, a healthy Postgres might be taken for a dead one.
 BYTES_PER_SECOND = 5_000_000  # Large parcels get more time.
 LARGE = 500_000
-BUSY = 4  # parcels on their way to Postgres
+BUSY = 12  # parcels on their way to Postgres at once
+BUSY_FOR = 0.05  # seconds, which bridges the gap between two commits
 
 Answer = list[Duplicate | None] | Refused | None  # None: Postgres did not take it, as far as we know
 
 
 class Keeper:
     def __init__(self, config: Config, db: Database) -> None:
-        self.dispatcher = Dispatcher(config, db, is_busy=lambda: self._in_progress >= BUSY)
+        self.dispatcher = Dispatcher(config, db, is_busy=lambda: monotonic() < self._busy_until)
         self._db = db
         # While Postgres is out, requests do not wait to find that out. Only the probe tries it.
         self._postgres = Outage("Postgres")
         self._probed = asyncio.Event()
         self._in_progress = 0
+        self._busy_until = 0.0
         # A large parcel commits beside the small ones, not in front of them.
         self._small: Batcher[tuple[Parcel, float], Answer] = Batcher(self._commit)
         self._large: Batcher[tuple[Parcel, float], Answer] = Batcher(self._commit)
@@ -87,6 +89,8 @@ class Keeper:
         allowed = SPILL_AFTER if self._can_spill else ANSWER_WITHIN
         allowed += sum(parcel.size for parcel, _ in batch) / BYTES_PER_SECOND
         now = monotonic()
+        if self._in_progress >= BUSY:
+            self._busy_until = now + BUSY_FOR
         late = sum(offered + allowed - now < SHORTEST_TRY for _, offered in batch)
         unanswered: list[Answer] = [None] * len(batch)
         if self._postgres.problem or late == len(batch):

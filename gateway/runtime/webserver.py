@@ -20,6 +20,23 @@ MAX_HEAD = 64 * 1024  # bytes of URL and headers
 _HEAD_TOO_LARGE = f"The URL and headers are over the limit of {MAX_HEAD} bytes."
 
 
+class _OneWrite:
+    """Holds an answer's head until its body follows, which saves a system call and a packet."""
+
+    __slots__ = ("_head", "_write", "close", "is_closing")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._head: bytes | None = None
+        self._write, self.close, self.is_closing = transport.write, transport.close, transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._write(self._head + data)
+            self._head = b""
+
+
 class _Connection(HttpToolsProtocol):
     """Bounds the size of a request's head, and the time that its head and body may take to arrive."""
 
@@ -44,6 +61,8 @@ class _Connection(HttpToolsProtocol):
             raise ValueError(_HEAD_TOO_LARGE)
         self._head_bytes = 0
         super().on_headers_complete()
+        if self.scope["method"] == "POST" and not self.expect_100_continue:
+            self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0

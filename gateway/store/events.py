@@ -9,8 +9,11 @@ _EVENT_COLUMNS = len(NewEvent._fields) - 1  # all but `jobs`
 
 
 def columns(rows: Sequence[Sequence[object]], width: int) -> Sequence[Sequence[object]]:
-    """Rows as the parallel arrays that a query unnests."""
-    return list(zip(*rows, strict=True))[:width] if rows else [()] * width
+    """Rows as the parallel arrays that a query unnests. An array of nulls is left for unnest to pad."""
+    arrays = list(zip(*rows, strict=True))[:width] if rows else [()] * width
+    return [
+        () if array and array[0] is None and array.count(None) == len(array) else array for array in arrays
+    ]
 
 
 async def store(
