@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, thread_time
 
 from gateway import intake, metrics, spill
 from gateway.batching import Batcher
@@ -19,21 +19,32 @@ SPILL_AFTER = 1.4
 SHORTEST_TRY = 0.4  # With less time than this, a healthy Postgres might be taken for a dead one.
 BYTES_PER_SECOND = 5_000_000  # Large parcels get more time.
 LARGE = 500_000
-BUSY = 12  # parcels on their way to Postgres at once
-BUSY_FOR = 0.05  # seconds, which bridges the gap between two commits
+BUSY = 0.4  # of a core
+BUSY_WINDOW = 0.05  # seconds
 
 Answer = list[Duplicate | None] | Refused | None  # None: Postgres did not take it, as far as we know
 
 
+class _Load:
+    """How much CPU the event loop has used lately."""
+
+    def __init__(self) -> None:
+        self._since, self._cpu, self._share = monotonic(), thread_time(), 0.0
+
+    def is_high(self) -> bool:
+        if (elapsed := monotonic() - self._since) > BUSY_WINDOW:
+            self._share = (thread_time() - self._cpu) / elapsed
+            self._since, self._cpu = monotonic(), thread_time()
+        return self._share > BUSY
+
+
 class Keeper:
     def __init__(self, config: Config, db: Database) -> None:
-        self.dispatcher = Dispatcher(config, db, is_busy=lambda: monotonic() < self._busy_until)
+        self.dispatcher = Dispatcher(config, db, is_busy=_Load().is_high)
         self._db = db
         # While Postgres is out, requests do not wait to find that out. Only the probe tries it.
         self._postgres = Outage("Postgres")
         self._probed = asyncio.Event()
-        self._in_progress = 0
-        self._busy_until = 0.0
         # A large parcel commits beside the small ones, not in front of them.
         self._small: Batcher[tuple[Parcel, float], Answer] = Batcher(self._commit)
         self._large: Batcher[tuple[Parcel, float], Answer] = Batcher(self._commit)
@@ -49,15 +60,12 @@ class Keeper:
         """What Postgres said of each event, or None if the parcel was spilled. Otherwise raises `Refused`."""
         offered = monotonic()
         if self._postgres.problem is None:
-            self._in_progress += 1
             try:
                 batcher = self._small if parcel.size < LARGE else self._large
                 answer = await batcher.submit((parcel, offered), parcel.size)
             except Exception as error:
                 log.error("Postgres rejected an event", event_id=parcel.events[0].event_id, exc_info=error)
                 answer = None
-            finally:
-                self._in_progress -= 1
             if isinstance(answer, Refused):
                 raise answer
             if answer is not None:
@@ -89,8 +97,6 @@ class Keeper:
         allowed = SPILL_AFTER if self._can_spill else ANSWER_WITHIN
         allowed += sum(parcel.size for parcel, _ in batch) / BYTES_PER_SECOND
         now = monotonic()
-        if self._in_progress >= BUSY:
-            self._busy_until = now + BUSY_FOR
         late = sum(offered + allowed - now < SHORTEST_TRY for _, offered in batch)
         unanswered: list[Answer] = [None] * len(batch)
         if self._postgres.problem or late == len(batch):
