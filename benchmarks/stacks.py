@@ -76,7 +76,9 @@ class Gateway(Stack):
         """With the sweeper and the notifier beside it, and metrics and logs on, as in production."""
         self.site.configure(self._toml)
         self.site.env |= self._env
-        self.ingress, *_ = await asyncio.gather(*map(self.site.start, ("serve", "sweep", "notify")))
+        has_postgres = "GATEWAY_DATABASE_URL" not in self._env
+        others = [self.site.start(role, ready=has_postgres) for role in ("sweep", "notify")]
+        self.ingress, *_ = await asyncio.gather(self.site.start("serve"), *others)
         self.port = self.ingress.port
 
     async def work(self):

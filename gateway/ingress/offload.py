@@ -1,6 +1,6 @@
-"""Verifying and routing a request: on the event loop, or for a large one, in a process of its own.
+"""Verifying and routing a request: on the event loop, or for a large one, beside it.
 
-A thread would not do, because parsing JSON holds the interpreter's lock from start to end.
+A thread can hash a large body. Parsing holds the interpreter's lock throughout, so that needs a process.
 """
 
 import asyncio
@@ -9,7 +9,9 @@ import os
 import signal
 import threading
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
 from time import monotonic
+from typing import NoReturn
 
 from gateway.errors import Refused
 from gateway.intake import Source
@@ -35,6 +37,16 @@ def verify(source: Source, request: Request, compressed: bytes | None, now: floa
     return source.parcel(request, received), received.reply
 
 
+class _NeedsParsing(BaseException):
+    """Not an Exception, which the reading of a sender's content would take for that content's fault."""
+
+
+class _Unparsed(Request):
+    @property
+    def data(self) -> NoReturn:
+        raise _NeedsParsing
+
+
 class Offload:
     """The process starts when it is first needed, and ends when idle to give its memory back."""
 
@@ -45,17 +57,21 @@ class Offload:
     async def verify(
         self, source: Source, request: Request, compressed: bytes | None, now: float
     ) -> Verified:
+        parts = (request.method, request.url, request.headers, request.body, request.query_string)
+        with suppress(_NeedsParsing):
+            return await asyncio.to_thread(verify, source, _Unparsed(*parts), compressed, now)
         if self._pool is None:
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _live_as_long_as_parent)
         self._used_at = monotonic()
-        parts = (request.method, request.url, request.headers, request.body, request.query_string)
         try:
-            return await asyncio.wrap_future(self._pool.submit(_verify_parts, source, parts, compressed, now))
+            call = self._pool.submit(_verify_parts, source, parts, compressed, now)
+            parcel, reply = await asyncio.wrap_future(call)
         except BrokenExecutor:
             self.end()
             raise Refused(
                 503, "overloaded", "There was not enough memory for this body. Send it again."
             ) from None
+        return parcel and _with_body(parcel, request.body), reply
 
     async def end_if_idle(self) -> None:
         if monotonic() - self._used_at > _IDLE_SECONDS:
@@ -70,7 +86,14 @@ class Offload:
 def _verify_parts(
     source: Source, parts: tuple[str, str, dict[str, str], bytes, str], compressed: bytes | None, now: float
 ) -> Verified:
-    return verify(source, Request(*parts), compressed, now)
+    parcel, reply = verify(source, Request(*parts), compressed, now)
+    return parcel and _with_body(parcel, b""), reply  # The parent has it already.
+
+
+def _with_body(parcel: Parcel, body: bytes) -> Parcel:
+    if parcel.envelope is not None:
+        return parcel._replace(envelope=body)
+    return parcel._replace(events=[parcel.events[0]._replace(body=body)])
 
 
 def _live_as_long_as_parent() -> None:

@@ -37,7 +37,7 @@ class Refusals:
             self._logged_at[key] = monotonic()
             cause = None if refusal is error else error
             log.warning(f"Refused: {refusal.message}", source=source, reason=refusal.reason, exc_info=cause)
-        return refusal
+        return refusal.with_traceback(None)  # which would hold the body until a garbage collection
 
     async def record(self) -> None:
         """Store the last of each source and reason since the pass before."""

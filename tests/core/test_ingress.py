@@ -98,12 +98,16 @@ async def test_bodies_in_memory_are_bounded_and_slow_ones_leave_room_for_others(
 
 
 async def test_a_large_body_is_stored_byte_for_byte(core, site):
-    core.configure(source='max_body = "30MB"', c='when = "body.wanted"')
+    batches = '[sources.batches]\nsender = "none"\nsplit = "body.items"\nmax_body = "30MB"'
+    core.configure(source='max_body = "30MB"', c='when = "body.wanted"', more=batches)
     serve = await site.start("serve")
     body = json.dumps({"id": "big", "wanted": True, "lines": ["line"] * 500_000}, indent=1).encode()
     assert (await site.send("crm", body)).json()["event_id"] == "big"
     assert await site.fetchval("SELECT body FROM gateway.events") == body
     assert await core.count("waiting") == 1
+    batch = b'{"items": [%s, 2]}' % body
+    assert len((await site.send("batches", batch)).json()["event_ids"]) == 2
+    assert await site.fetchval("SELECT body FROM gateway.envelopes") == batch
     assert (await site.http.post(f"{serve.url}/hooks/crm", content=body)).status_code == 401
     assert await serve.stop() == 0
 
