@@ -25,9 +25,7 @@ TARGETS = [
 
 
 async def run(rig):
-    names = (
-        [name for name in STACKS if rig.options.only.lower() in name.lower()] if rig.options.only else STACKS
-    )
+    names = list(filter(rig.wants, STACKS))
     results = {name: defaultdict(list) for name in names}
     for _ in range(rig.runs):
         for name in names:

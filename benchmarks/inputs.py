@@ -109,7 +109,7 @@ async def run(rig):
         cases["Shopify's sample deliveries"] = Case(lambda: samples(path), drains=True)
     table = Table("Case", "Answers/s", "p99, ms", "Times the textbook stack", "Drain, jobs/s", "Ingress, MB")
     for name, case in cases.items():
-        if rig.options.only.lower() not in name.lower():
+        if not rig.wants(name):
             continue
         requests, options, ratio = case.requests(), case.options or {}, None
         async with rig.serving(case.gateway()) as stack, case.during(rig, stack):

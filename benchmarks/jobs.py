@@ -26,7 +26,7 @@ async def run(rig):
     async with rig.serving(STACKS[CEILING]()) as target:
         url = f"http://127.0.0.1:{target.port}/sink"
         for name, toml in CASES.items():
-            if plain and rig.options.only.lower() not in name.lower():
+            if plain and not rig.wants(name):
                 continue
             async with rig.serving(Gateway(SHOP + toml.replace("TARGET", url))) as stack:
                 await load.run(stack.port, requests, seconds=1 if "Forward" in name else rig.seconds)

@@ -1,6 +1,7 @@
 """Private servers, and the three measurements that every benchmark is made of."""
 
 import asyncio
+import re
 import statistics
 import tempfile
 import time
@@ -35,6 +36,9 @@ class Rig:
             await stack.serve()
             await self.execute("CHECKPOINT")
             yield stack
+
+    def wants(self, name):
+        return re.search(self.options.only, name, re.IGNORECASE)
 
     def database(self, migrated=True):
         return fresh_database(self.postgres_url, migrated=migrated)

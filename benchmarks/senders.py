@@ -40,9 +40,7 @@ def padded_samples(kind):
 
 
 async def run(rig):
-    kinds = [
-        kind for kind in [*PRESETS, "standard_webhooks_v1a"] if rig.options.only in kind and kind != "github"
-    ]
+    kinds = [kind for kind in [*PRESETS, "standard_webhooks_v1a"] if rig.wants(kind) and kind != "github"]
     toml = "".join(source(kind, signer(kind).table) for kind in [*kinds, "github"])
     async with rig.serving(Gateway(toml + consumer(sources=json.dumps([*kinds, "github"])))) as stack:
         await _schemes(stack, kinds)
