@@ -15,6 +15,7 @@ from gateway.store.looking import look
 NEWEST = 2**63 - 1
 _CANDIDATES = (128, 2048, 32768)  # fetched at first, next, and from then on
 _CONSUMER_STRETCH = 100_000
+_BACKLOG_DILUTION = 20  # jobs that are read for each waiting one, before the whole backlog is sorted instead
 _SMALL_SOURCE = 10_000  # events; reading them all is quicker than reading a range of time
 _STRETCH_SECONDS = 0.02
 
@@ -144,9 +145,10 @@ async def _candidates(
         case "named":
             found = await session.value("candidates_named", before, count, s.id_hashes, s.numbers)
         case "state":
-            found = await session.value(
-                "candidates_by_state", before, count, s.states, s.consumer, s.step, s.kind
-            )
+            wanted, found = (before, count, s.states, s.consumer), None
+            if "waiting" in s.states and not (s.step or s.kind):
+                found = await session.value("candidates_in_backlog", *wanted, count * _BACKLOG_DILUTION)
+            found = found or await session.value("candidates_by_state", *wanted, s.step, s.kind)
         case "source":
             found = await session.value("candidates_by_source", before, count, s.source)
         case "consumer":

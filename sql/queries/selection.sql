@@ -34,6 +34,18 @@ SELECT ARRAY(
     ORDER BY event DESC LIMIT $2
 );
 
+-- name: candidates_in_backlog
+-- Those among the newest $5 jobs before event $1 that are in the states $3, if they fill the page, else null.
+-- No index has waiting jobs in order, so this spares sorting a long backlog for each page of it.
+SELECT CASE WHEN cardinality(events) = $2 THEN events END FROM (
+    SELECT ARRAY(
+        SELECT DISTINCT event FROM (
+            SELECT event, consumer, state FROM gateway.jobs WHERE event < $1 ORDER BY event DESC LIMIT $5
+        ) AS newest
+        WHERE state = ANY ($3::text[]) AND ($4::text IS NULL OR consumer = $4) ORDER BY event DESC LIMIT $2::int
+    ) AS events OFFSET 0
+) AS found;
+
 -- name: candidates_by_source
 SELECT ARRAY(
     SELECT id FROM gateway.events WHERE NOT pruned AND (source, id) < ($3, $1) AND source >= $3

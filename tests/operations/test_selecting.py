@@ -78,6 +78,19 @@ async def test_a_search_finds_text_however_the_sender_escaped_it(desk):
     assert await desk.ids(search="%") == ["form"]
 
 
+async def test_a_backlog_is_listed_whole_however_finished_jobs_dilute_it(desk, monkeypatch):
+    monkeypatch.setattr(store, "_CANDIDATES", (3, 3, 3))
+    monkeypatch.setattr(store, "_BACKLOG_DILUTION", 2)
+    desk.configure(consumer("fulfil") + consumer("audit"))
+    await desk.receive(*({"id": str(n)} for n in range(1, 41)))
+    finished = "consumer = 'audit' AND event % 2 = 0 OR event BETWEEN 10 AND 30"
+    await desk.site.fetch(f"UPDATE gateway.jobs SET state = 'done', finished_at = now() WHERE {finished}")
+
+    waiting = [n for n in range(40, 0, -1) if not 10 <= n <= 30]
+    assert await desk.ids(status="waiting") == [str(n) for n in waiting]
+    assert await desk.ids(status="waiting", consumer="audit") == [str(n) for n in waiting if n % 2]
+
+
 @pytest.mark.parametrize("patience", [600, 1e-9], ids=["full pages", "always cut short"])
 async def test_pages_join_up_on_every_index(desk, monkeypatch, patience):
     monkeypatch.setattr(store, "_CANDIDATES", (3, 5, 8))
