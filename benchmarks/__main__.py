@@ -4,6 +4,7 @@ import argparse
 import importlib
 import resource
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -32,6 +33,7 @@ if not shutil.which("wrk"):
 
 _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (8192, most_files))
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
 with private_rig(options) as rig:
     for name in options.names or ["compare"]:
         uvloop.run(importlib.import_module(f"benchmarks.{name}").run(rig))

@@ -8,12 +8,12 @@ from benchmarks import tally
 
 
 async def plain(job):
-    assert job.event.data
+    assert job.event.data is not None
     tally.add()
 
 
 def sync(job):
-    assert job.event.data
+    assert job.event.data is not None
     tally.add()
 
 
