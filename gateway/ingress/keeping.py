@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import cycle
 from time import monotonic, thread_time
 
 from gateway import intake, metrics, spill
@@ -45,9 +46,10 @@ class Keeper:
         # While Postgres is out, requests do not wait to find that out. Only the probe tries it.
         self._postgres = Outage("Postgres")
         self._probed = asyncio.Event()
-        # A large parcel commits beside the small ones, not in front of them.
+        # A large parcel commits beside the small ones, not in front of them. Postgres spends longer
+        # compressing it than we do receiving it, so two connections take turns.
         self._small: Batcher[tuple[Parcel, float], Answer] = Batcher(self._commit)
-        self._large: Batcher[tuple[Parcel, float], Answer] = Batcher(self._commit)
+        self._large = cycle([Batcher(self._commit), Batcher(self._commit)])
 
     @property
     def _can_spill(self) -> bool:
@@ -61,7 +63,7 @@ class Keeper:
         offered = monotonic()
         if self._postgres.problem is None:
             try:
-                batcher = self._small if parcel.size < LARGE else self._large
+                batcher = self._small if parcel.size < LARGE else next(self._large)
                 answer = await batcher.submit((parcel, offered), parcel.size)
             except Exception as error:
                 log.error("Postgres rejected an event", event_id=parcel.events[0].event_id, exc_info=error)

@@ -1,14 +1,16 @@
 """Storing events, and recognising the ones that are stored already."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from gateway.model import Duplicate, NewEvent, NewNonce, Parcel
 from gateway.store.database import Database, Session
 
 _EVENT_COLUMNS = len(NewEvent._fields) - 1  # all but `jobs`
+_BODY = NewEvent._fields.index("body")
 
 
-def columns(rows: Sequence[Sequence[object]], width: int) -> Sequence[Sequence[object]]:
+def columns(rows: Sequence[Sequence[object]], width: int) -> list[Sequence[object]]:
     """Rows as the parallel arrays that a query unnests. An array of nulls is left for unnest to pad."""
     arrays = list(zip(*rows, strict=True))[:width] if rows else [()] * width
     return [
@@ -48,12 +50,17 @@ async def _insert(
     db: Database | Session, events: list[NewEvent], envelopes: Sequence[Sequence[object]], will_publish: bool
 ) -> list[int | Duplicate | None]:
     jobs = [(position, *job) for position, event in enumerate(events, 1) for job in event.jobs]
+    fields = columns(events, _EVENT_COLUMNS)
+    bodies = [event.body for event in events]
+    sizes = fields[_BODY] = list(map(len, bodies))
     ids: list[int | Duplicate | None] = await db.value(
         "insert_events",
-        *columns(events, _EVENT_COLUMNS),
+        *fields,
         *columns(jobs, 5),
         *columns(envelopes, 2),
         will_publish,
+        b"".join(bodies),
+        list(accumulate(sizes)),
     )
     return ids
 

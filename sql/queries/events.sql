@@ -2,20 +2,24 @@
 -- Store events with their jobs and envelopes, all or none. Returns the new id of each event in the
 -- order given, or null for a duplicate. Ids follow that order, while rows go in sorted by dedupe key,
 -- so that two ingresses cannot deadlock. `IN … IS TRUE` makes each test a hash lookup, not a join.
+-- The bodies come joined in $24 and are cut apart after the sort, so Postgres copies each only once.
 WITH numbered AS MATERIALIZED (
     SELECT ARRAY(SELECT nextval('gateway.events_id_seq') FROM generate_subscripts($1::bigint[], 1)) AS ids
 ), inserted AS (
     INSERT INTO gateway.events (id, id_hash, dedupe_key, source, event_id, type, headers, query, body, checksum,
                                 dedupe_until, origin, envelope, place, parent, received_at)
-    SELECT id, id_hash, dedupe_key, source, event_id, type, headers, query, body, checksum,
+    SELECT id, id_hash, dedupe_key, source, event_id, type, headers, query,
+           substr($24::bytea, body_end - body_size + 1, body_size), checksum,
            now() + make_interval(secs => dedupe_for), origin, envelope, place, parent,
            least(to_timestamp(received_at), now())
-    FROM unnest((SELECT ids FROM numbered), $1::bigint[], $2::bytea[], $3::text[], $4::text[], $5::text[],
-                $6::text[], $7::text[], $8::bytea[], $9::bigint[], $10::float8[], $11::text[], $12::uuid[],
-                $13::text[], $14::bigint[], $15::float8[])
-         AS new (id, id_hash, dedupe_key, source, event_id, type, headers, query, body, checksum,
-                 dedupe_for, origin, envelope, place, parent, received_at)
-    ORDER BY id_hash, dedupe_key, id
+    FROM (
+        SELECT * FROM unnest((SELECT ids FROM numbered), $1::bigint[], $2::bytea[], $3::text[], $4::text[],
+                             $5::text[], $6::text[], $7::text[], $8::int[], $9::bigint[], $10::float8[],
+                             $11::text[], $12::uuid[], $13::text[], $14::bigint[], $15::float8[], $25::int[])
+                      AS new (id, id_hash, dedupe_key, source, event_id, type, headers, query, body_size, checksum,
+                              dedupe_for, origin, envelope, place, parent, received_at, body_end)
+        ORDER BY id_hash, dedupe_key, id
+    ) AS sorted
     ON CONFLICT (id_hash, dedupe_key) DO NOTHING
     RETURNING id, envelope
 ), jobs AS (
