@@ -105,6 +105,7 @@ class Endpoint:
         if parcel is None:
             assert reply
             return reply
+        del request  # Its parsed body, many times the size of the bytes, need not wait for the commit.
         # A crash after this and before the answer makes the sender resend, and the dedupe absorbs that.
         stored = await self._keeper.keep(parcel)
         return reply or _acknowledgement(parcel, stored)
