@@ -4,6 +4,7 @@ import asyncio
 import json
 import statistics
 import time
+from functools import cache
 from urllib.parse import urlencode
 
 from benchmarks import load
@@ -12,31 +13,44 @@ from benchmarks.stacks import Gateway, consumer
 from gateway.senders import PRESETS
 from tests.senders.signers import signer
 
-SIZE = 2800
-SECONDS = 2
-REQUESTS = 30_000  # more than an ingress answers in that time, so that none is a duplicate
+PADDED = 2800  # bytes
+PAIRS = 3
+SECONDS = 1
+REQUESTS = 16_000  # more than an ingress answers in that time, so that none is a duplicate
 
 
 def source(name, table):
     return f"[sources.{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
 
 
-def padded_samples(kind):
-    """The sender's own sample, filled up to the same size as the others, under a new id each time."""
+def samples(kind, size):
+    """The sender's own sample, brought to `size` bytes if it has fewer, under a new id each time."""
     sender, url, now = signer(kind), f"http://localhost/hooks/{kind}", time.time()
-    first = sender.sample(url=url, now=now, event_id="1000000")
-    room = SIZE - len(first.body)
-    items = json.dumps(load.line_items(room), separators=(",", ":")).encode()
     for number in range(1_000_000, 1_000_000 + REQUESTS):
         sample = sender.sample(url=url, now=now, event_id=str(number))
-        if sample.body.startswith((b"{", b"[{")):
-            body = sample.body.replace(b"{", b'{"padding":%s,' % items, 1)
-        else:
-            body = sample.body + b"&" + urlencode({"Padding": ("some words " * SIZE)[:room]}).encode()
+        body = b'{"id":%d}' % number if kind == "github" else sample.body  # Its own is longer than some.
         signed = sender.sign(
-            body, url=url, now=now, headers=sample.headers, content_type=sample.headers["content-type"]
+            _padded(body, size),
+            url=url,
+            now=now,
+            headers=sample.headers,
+            content_type=sample.headers["content-type"],
         )
         yield load.on_the_wire(signed, kind)
+
+
+def _padded(body, size):
+    if (room := size - len(body)) <= 0:
+        return body
+    if body.startswith((b"{", b"[{")):
+        return body.replace(b"{", b"{" + _json_padding(room), 1)
+    return body + b"&" + urlencode({"Padding": ("some words " * size)[: room - 9]}).encode()
+
+
+@cache
+def _json_padding(room):
+    items = json.dumps(load.line_items(room - 13), separators=(",", ":")).encode()
+    return (b'"padding":%s,' % items).ljust(room)
 
 
 async def run(rig):
@@ -59,13 +73,16 @@ async def _schemes(stack, kinds):
         assert not sent.refused and sent.answered < REQUESTS, sent
         return sent.rate
 
-    github = [load.on_the_wire(signer("github").sign(load.order(SIZE), event_id=load.UNIQUE), "github")]
-    table = Table("Preset", "Acks/s", "Of github's, timed in turn with it")
-    for kind in kinds:
-        requests = list(padded_samples(kind))
-        pairs = [(await rate(requests), await rate(github)) for _ in range(2)]
+    async def beside_github(kind, size):
+        requests, github = list(samples(kind, size)), list(samples("github", size))
+        pairs = [(await rate(requests), await rate(github)) for _ in range(PAIRS)]
         ours, theirs = map(statistics.mean, zip(*pairs, strict=True))
-        table.row(kind, ours, f"{ours / theirs:.0%}")
+        return ours, f"{ours / theirs:.0%}"
+
+    table = Table("Preset", "Its sample, bytes", "Acks/s", "Of `github`", "Acks/s at 2.8 kB", "Of `github`")
+    for kind in kinds:
+        size = len(signer(kind).sample().body)
+        table.row(f"`{kind}`", size, *await beside_github(kind, size), *await beside_github(kind, PADDED))
 
 
 async def _post(stack, request):

@@ -1,8 +1,10 @@
 """Taking events in. Requests, the spill, backfill and `job.emit` all come this way."""
 
+import secrets
 import zlib
 from collections.abc import Sequence
 from hashlib import blake2b
+from itertools import count
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -45,6 +47,8 @@ class Source:
         self._router = router
         self._dedupe_for = settings.dedupe_window
         self._wants_result = settings.return_result
+        # Unique by their random start. Neighbours share an index page, which random ids would not.
+        self._envelope_ids = count(secrets.randbits(127))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Source, (self.name, self._settings, self._router)
@@ -55,7 +59,7 @@ class Source:
         public_headers, public_query = self.sender.public(request)
         headers = orjson.dumps(public_headers).decode()
         query = payloads.dumps(public_query) if public_query else None
-        envelope = uuid4().hex if delivery.batch else None
+        envelope = f"{next(self._envelope_ids):032x}" if delivery.batch else None
         rows, generated = [], 0
         size = len(request.body) if envelope else 0
         for sent_id, dedupe, sent_type, scope, place in delivery.items:
