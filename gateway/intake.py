@@ -145,7 +145,7 @@ async def take_in(
     )
     receipt, accepted = Receipt([], [], set()), []
     for parcel in parcels:
-        if parcel.nonce in reused:
+        if reused and parcel.nonce in reused:
             message = "This signature's token has already been used for other content."
             receipt.answers.append(Refused(401, "reused_token", message))
             continue

@@ -67,8 +67,9 @@ async def _insert(
 
 async def reused_nonces(db: Database | Session, nonces: Sequence[NewNonce]) -> set[NewNonce]:
     """Those of `nonces` whose token came with other content before."""
-    bound = {row["token"]: row["digest"] for row in await db.fetch("bind_nonces", *columns(nonces, 3))}
-    return {nonce for nonce in nonces if bound[nonce.token] != nonce.digest}
+    commits_alone = isinstance(db, Database) or not db.connection.is_in_transaction()
+    positions = await db.value("bind_nonces", *columns(nonces, 3), commits_alone)
+    return {nonces[position - 1] for position in positions}
 
 
 async def read_envelope(db: Database, event: int) -> tuple[bytes, str | None] | None:

@@ -74,13 +74,18 @@ FROM found, LATERAL (
 WHERE NOT expired;
 
 -- name: bind_nonces
--- Bind each token to the first content seen with it, and return what it is bound to.
-INSERT INTO gateway.nonces AS earlier (token, digest, expires_at)
-SELECT DISTINCT ON (token) token, digest, now() + make_interval(secs => keep_for)
-FROM unnest($1::bytea[], $2::bytea[], $3::float8[]) WITH ORDINALITY AS new (token, digest, keep_for, position)
-ORDER BY token, position
-ON CONFLICT (token) DO UPDATE SET digest = earlier.digest
-RETURNING token, digest;
+-- Bind each token to the first content seen with it. Returns the positions of those with other content.
+-- With $4 it commits alone and need not wait for the disk, since the events' commit then flushes both.
+WITH new AS MATERIALIZED (
+    SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::float8[]) WITH ORDINALITY AS new (token, digest, keep_for, position)
+), bound AS (
+    INSERT INTO gateway.nonces AS earlier (token, digest, expires_at)
+    SELECT DISTINCT ON (token) token, digest, now() + make_interval(secs => keep_for) FROM new ORDER BY token, position
+    ON CONFLICT (token) DO UPDATE SET digest = earlier.digest
+    RETURNING token || digest
+)
+SELECT ARRAY(SELECT position FROM new WHERE (token || digest IN (TABLE bound)) IS NOT TRUE),
+       CASE WHEN $4 THEN set_config('synchronous_commit', 'off', true) END;
 
 -- name: read_envelope
 SELECT envelopes.body, events.place

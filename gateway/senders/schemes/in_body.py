@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from contextlib import suppress
 from typing import Any
 
 from gateway.errors import GatewayError
@@ -102,8 +101,10 @@ def _decoded(encoding: Encoding, *texts: object) -> list[bytes]:
     signatures = []
     for text in texts:
         if isinstance(text, str):
-            with suppress(ValueError):
+            try:
                 signatures.append(encoding.decode(text))
+            except ValueError:
+                continue
     return signatures
 
 
