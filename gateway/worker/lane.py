@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from functools import partial
+from math import ceil
 from time import monotonic
 
 from gateway import metrics
@@ -33,6 +34,9 @@ class Lane:
         self._services = services
         limit = services.config.limits[settings.limit] if settings.limit else None
         self._claimant = jobs.Claimant(consumer.name, services.id, settings.lease, settings.limit, limit)
+        # Many slots are filled a third at a time, so that Postgres claims and finishes some jobs while this
+        # process runs others. Filled at once, they move as one wave, and each side waits for the other.
+        self._claim_size = max(64, ceil(settings.concurrency / 3))
         self._inbox: deque[tuple[int, Message | None]] = deque()
         self._should_search = self._should_seek_suspect = True
         self._wake = asyncio.Event()
@@ -68,7 +72,7 @@ class Lane:
 
     async def fill(self) -> bool:
         """Claim once, if there is room and a reason to. Returns whether it did."""
-        room = self.settings.concurrency - len(self.running)
+        room = min(self.settings.concurrency - len(self.running), self._claim_size)
         if room <= 0 or not (self._inbox or self._should_search):
             return False
         services, inbox = self._services, self._inbox
