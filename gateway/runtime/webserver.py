@@ -18,6 +18,9 @@ from gateway.runtime.role import Role
 
 MAX_HEAD = 64 * 1024  # bytes of URL and headers
 _HEAD_TOO_LARGE = f"The URL and headers are over the limit of {MAX_HEAD} bytes."
+# libuv accepts one connection per descriptor in each turn of the loop, and a busy turn takes milliseconds.
+# With a single descriptor, the last of a thousand senders that connect at once would wait for seconds.
+_LISTENER_COPIES = 16
 
 
 class _OneWrite:
@@ -158,4 +161,4 @@ async def serve(role: Role, app: ASGIApp, host: str, port: int, *, linger: float
         role.awaits_listener = False
         log.info(f"Listening on http://{host}:{port}")
         async with background(follow_signals(), cut_off_slow_clients()):
-            await server.serve([listener])
+            await server.serve([listener, *(listener.dup() for _ in range(_LISTENER_COPIES))])
