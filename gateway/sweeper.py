@@ -20,6 +20,7 @@ from gateway.runtime import Role, background, log, pause, repeat
 from gateway.store import Database, activity, jobs, sweep
 
 BATCH = 500
+PUBLISH_BATCH = 100  # A longer burst of messages, in the midst of a rush, shows in the slowest acks.
 PRUNE_EVERY = 60.0
 PRUNE_DUTY = 0.1  # the share of the time that pruning may take
 MEASURE_EVERY = 5.0
@@ -69,11 +70,11 @@ class Sweeper:
                 await sweep.forget_lost_messages(db, name, grace, queue_is_empty=is_empty, limit=20 * BATCH)
             if (unpublished or overdue) and self.dispatcher.will_publish:
                 # A crash after this commit loses the messages, which a later pass notices.
-                events = await sweep.undertake_publishing(db, name, BATCH)
+                events = await sweep.undertake_publishing(db, name, PUBLISH_BATCH)
                 self.dispatcher.publish((name, event) for event in events)
                 await self.dispatcher.flush(timeout=5)
                 metrics.SWEPT.labels("published").inc(len(events))
-                more |= len(events) == BATCH and self._once
+                more |= len(events) == PUBLISH_BATCH and self._once
         return more
 
     async def drain_spill(self) -> None:

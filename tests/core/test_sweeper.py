@@ -10,8 +10,8 @@ from gateway.store import jobs
 from tests.support import until
 
 
-async def start(core):
-    sweeping = await core.stack.enter_async_context(sweeper.connected(core.config))
+async def start(core, once=False):
+    sweeping = await core.stack.enter_async_context(sweeper.connected(core.config, once=once))
     await until(lambda: sweeping.dispatcher.will_publish and sweeping.inspector.ready)
     return sweeping
 
@@ -35,6 +35,18 @@ async def test_a_backlog_is_not_a_loss(core):
         await backdate(core, "jobs", "published_at")
     assert await core.site.depth("c") == 100
     assert {job["attempts"] for job in await core.jobs()} == {0}
+
+
+@pytest.mark.parametrize(("once", "depths"), [(False, [100]), (True, [100, 200, 250])])
+async def test_a_loop_publishes_a_short_burst_per_pass_and_a_single_run_publishes_all(core, once, depths):
+    core.configure(c="")
+    await intake.take_in(core.db, core.parcels(*({"id": n} for n in range(250))), will_publish=False)
+    sweeping = await start(core, once=once)
+    seen, more = [], True
+    while more:
+        more = await sweeping.publish()
+        seen.append(await core.site.depth("c"))
+    assert seen == depths
 
 
 @pytest.mark.parametrize("loss", ["purged", "deleted", "never sent"])
