@@ -28,7 +28,11 @@ async def run(rig):
     names = list(filter(rig.wants, STACKS))
     results = {name: defaultdict(list) for name in names}
     for _ in range(rig.runs):
-        for name in names:
+        # The first stack to load servers that have been quiet has a longer tail, whichever stack it is.
+        # So a run that is discarded goes first, and the ceiling, which leaves them idle, goes last.
+        async with rig.serving(Gateway()) as stack:
+            await rig.acks(stack)
+        for name in sorted(names, key=lambda name: name == CEILING):
             figures = await _measure(rig, name)
             print(name, {key: round(value, 2) for key, value in figures.items()}, file=sys.stderr)
             for key, value in figures.items():
