@@ -25,6 +25,7 @@ _BYTE_KINDS = bytes(
 )
 _LONG_INTEGER = b"0" * 20
 _LONG_VALUE = b":" + _LONG_INTEGER
+_WRITING_OPTIONS = (None, orjson.OPT_NON_STR_KEYS)  # The second takes over half as long again.
 _STRAY_PERCENT = re.compile("%(?![0-9A-Fa-f][0-9A-Fa-f])")
 _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
 
@@ -51,10 +52,11 @@ def dumps(value: Any) -> str:
 
 def encode(value: Any) -> bytes:
     """What `dumps` gives, as UTF-8."""
-    try:
-        return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS)
-    except TypeError:
-        pass  # It may only be a long integer, a lone surrogate or deep nesting.
+    for option in _WRITING_OPTIONS:
+        try:
+            return orjson.dumps(value, _plain, option)
+        except TypeError:
+            pass  # It may only be a key that is no text, a long integer, a lone surrogate or deep nesting.
     try:
         text = json.dumps(value, default=_plain, separators=(",", ":"))
     except RecursionError:

@@ -56,7 +56,8 @@ def meta(request: Scope) -> Iterator[Piece]:
     product = _name(dig(request.data, "object"))
     for number, entry in enumerate(listed(request.data, "entry")):
         place, account, time = f"entry[{number}]", _name(dig(entry, "id")), _name(dig(entry, "time"))
-        changes, messaging, standby = (listed(entry, name) for name in ("changes", "messaging", "standby"))
+        changes = listed(entry, "changes")
+        messaging, standby = listed(entry, "messaging"), listed(entry, "standby")
         for position, change in enumerate(changes):
             yield from _meta_change(change, (account, time), place, position)
         for item in messaging:

@@ -13,5 +13,5 @@ def dig(data: Any, *names: str) -> Any:
 
 
 def listed(data: Any, name: str) -> list[Any]:
-    found = dig(data, name)
+    found = data.get(name) if type(data) is dict else None
     return found if type(found) is list else []

@@ -107,8 +107,8 @@ class Signature(Scheme):
         elif self._signs_more_than_time:
             url = credentials.url_of(request)
             unescaped = _HUBSPOT_ESCAPES.sub(lambda found: unquote(found[0]), url) if "%" in url else url
-            values |= {"url": url, "unescaped_url": unescaped}
-            values |= {"method": request.method, "app_key": credentials.app_key}
+            values["url"], values["unescaped_url"] = url, unescaped
+            values["method"], values["app_key"] = request.method, credentials.app_key
         before, after = self._around_body
         return _wire(before.format_map(values)), request.signed, _wire(after.format_map(values))
 
