@@ -16,7 +16,7 @@ BENCHMARKS = ("compare", "inputs", "senders", "jobs", "stored", "soak")
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="See docs/performance.md.")
 parser.add_argument("names", nargs="*", metavar="|".join(BENCHMARKS), help="by default, compare")
-parser.add_argument("--runs", type=int, default=3, help="of each stack in compare")
+parser.add_argument("--runs", type=int, default=3, help="of each stack in compare, and each case in senders")
 parser.add_argument("--seconds", type=int, default=5, help="of load in each measurement")
 parser.add_argument("--only", default="", help="only the stacks or cases whose name matches this pattern")
 parser.add_argument("--chart", type=Path, help="where compare writes its chart, as SVG")

@@ -6,6 +6,7 @@ import random
 import secrets
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +52,12 @@ def line_items(size, seed=0):
         }
         for _ in range(max(0, size // 115))
     ]
+
+
+@cache
+def text(size):
+    """`size` characters of words."""
+    return " ".join(random.Random(size).choices(_WORDS, k=max(0, size)))[:size]
 
 
 def order(size=2800, seed=0):
