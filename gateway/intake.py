@@ -13,7 +13,7 @@ import orjson
 from gateway import metrics, payloads
 from gateway.errors import Refused
 from gateway.expressions import Scope
-from gateway.model import INTERNAL, Duplicate, NewEvent, NewNonce, Parcel
+from gateway.model import BRACKETED, INTERNAL, Duplicate, NewEvent, NewNonce, Parcel
 from gateway.routing import Router, stored_scope
 from gateway.senders import Delivery, Request, Sender, SourceSettings
 from gateway.store import Database, Session, events, jobs
@@ -59,7 +59,9 @@ class Source:
         public_headers, public_query = self.sender.public(request)
         headers = orjson.dumps(public_headers).decode()
         query = payloads.dumps(public_query) if public_query else None
-        envelope = f"{next(self._envelope_ids):032x}" if delivery.batch else None
+        # Many a batch is an array of one item. That needs no second copy, for its brackets can be put back.
+        bracketed = delivery.batch and request.body == b"[%b]" % delivery.items[0].scope.body
+        envelope = f"{next(self._envelope_ids):032x}" if delivery.batch and not bracketed else None
         rows, generated = [], 0
         size = len(request.body) if envelope else 0
         for sent_id, dedupe, sent_type, scope, place in delivery.items:
@@ -83,16 +85,15 @@ class Source:
                     self._dedupe_for,
                     origin,
                     envelope,
-                    place,
+                    BRACKETED if bracketed else place,
                     None,
                     None,
                     self._router.route(name, type, scope),
                 )
             )
-        nonce = delivery.nonce and NewNonce(
-            _dedupe_key(name, delivery.nonce.token.hex()), *delivery.nonce[1:]
-        )
-        return Parcel(rows, size, request.body if envelope else None, nonce, self._wants_result, generated)
+        nonce = delivery.nonce and NewNonce(_dedupe_key(name, delivery.nonce.token), *delivery.nonce[1:])
+        whole = request.body if delivery.batch else None
+        return Parcel(rows, size, whole, nonce, self._wants_result, generated)
 
 
 def child(router: Router, parent: int, event_id: str, type: str, data: object) -> Parcel:
@@ -137,20 +138,16 @@ async def take_in(
     count_duplicates: bool = True,
 ) -> Receipt:
     """A crash after this commit leaves jobs that workers or the sweeper find in Postgres."""
-    nonces = [parcel.nonce for parcel in parcels if parcel.nonce]
-    reused = await events.reused_nonces(db, nonces) if nonces else set()
-    authentic = [parcel for parcel in parcels if parcel.nonce not in reused] if reused else parcels
-    results = iter(
-        await events.store(db, authentic, will_publish=will_publish, count_duplicates=count_duplicates)
-    )
-    receipt, accepted = Receipt([], [], set()), []
+    results = await events.store(db, parcels, will_publish=will_publish, count_duplicates=count_duplicates)
+    receipt, accepted, end = Receipt([], [], set()), [], 0
     for parcel in parcels:
-        if reused and parcel.nonce in reused:
+        start, end = end, end + len(parcel.events)
+        if parcel.nonce and results[start] == events.REUSED_NONCE:
             message = "This signature's token has already been used for other content."
             receipt.answers.append(Refused(401, "reused_token", message))
             continue
         answer: list[Duplicate | None] = []
-        for event, result in zip(parcel.events, results, strict=False):
+        for event, result in zip(parcel.events, results[start:end], strict=True):
             if isinstance(result, int):
                 answer.append(None)
                 accepted.append(event.source)

@@ -7,6 +7,10 @@ from typing import NamedTuple
 INTERNAL = "internal"  # events made by `job.emit`
 CANARY = "canary"  # probes that take a slot without running the handler
 
+# The `place` of an item whose envelope is its own body in square brackets, and so is not stored.
+# In JMESPath it means the whole envelope. The query `read_envelope` holds the same text.
+BRACKETED = "@"
+
 # A job whose lease ran out this many times in a row may be what kills its worker.
 # The queries and the index `jobs_suspect` hold the same number.
 SUSPECT_AFTER = 2

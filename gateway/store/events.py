@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from gateway.model import Duplicate, NewEvent, NewNonce, Parcel
+from gateway.model import Duplicate, NewEvent, Parcel
 from gateway.store.database import Database, Session
 
+REUSED_NONCE = 0  # in place of an id
+
+_NO_NONCE = (None, None, None)
 _EVENT_COLUMNS = len(NewEvent._fields) - 1  # all but `jobs`
 _BODY = NewEvent._fields.index("body")
 
@@ -21,10 +24,13 @@ def columns(rows: Sequence[Sequence[object]], width: int) -> list[Sequence[objec
 async def store(
     db: Database | Session, parcels: Sequence[Parcel], *, will_publish: bool, count_duplicates: bool
 ) -> list[int | Duplicate]:
-    """For each event of the parcels in turn: its new row's id, or the stored event that it repeats."""
+    """For each event of the parcels in turn: its new row's id, the event that it repeats, or REUSED_NONCE."""
     events = [event for parcel in parcels for event in parcel.events]
-    envelopes = [(p.events[0].envelope, p.envelope) for p in parcels if p.envelope is not None]
-    results = await _insert(db, events, envelopes, will_publish)
+    envelopes = [(p.events[0].envelope, p.envelope) for p in parcels if p.events[0].envelope]
+    nonces: Sequence[Sequence[object]] = ()
+    if any(parcel.nonce for parcel in parcels):
+        nonces = [parcel.nonce or _NO_NONCE for parcel in parcels for _ in parcel.events]
+    results = await _insert(db, events, envelopes, nonces, will_publish)
     while None in results:
         wants_result = [parcel.wants_result for parcel in parcels for _ in parcel.events]
         repeats = [
@@ -40,14 +46,18 @@ async def store(
             )
         # What is left met a key that had expired, so it is new after all.
         if left := [position for position, *_ in repeats if results[position] is None]:
-            ids = await _insert(db, [events[position] for position in left], envelopes, will_publish)
+            ids = await _insert(db, [events[position] for position in left], envelopes, (), will_publish)
             for position, new_id in zip(left, ids, strict=True):
                 results[position] = new_id
     return results  # type: ignore[return-value]
 
 
 async def _insert(
-    db: Database | Session, events: list[NewEvent], envelopes: Sequence[Sequence[object]], will_publish: bool
+    db: Database | Session,
+    events: list[NewEvent],
+    envelopes: Sequence[Sequence[object]],
+    nonces: Sequence[Sequence[object]],
+    will_publish: bool,
 ) -> list[int | Duplicate | None]:
     jobs = [(position, *job) for position, event in enumerate(events, 1) for job in event.jobs]
     fields = columns(events, _EVENT_COLUMNS)
@@ -61,15 +71,9 @@ async def _insert(
         will_publish,
         b"".join(bodies),
         list(accumulate(sizes)),
+        *columns(nonces, 3),
     )
     return ids
-
-
-async def reused_nonces(db: Database | Session, nonces: Sequence[NewNonce]) -> set[NewNonce]:
-    """Those of `nonces` whose token came with other content before."""
-    commits_alone = isinstance(db, Database) or not db.connection.is_in_transaction()
-    positions = await db.value("bind_nonces", *columns(nonces, 3), commits_alone)
-    return {nonces[position - 1] for position in positions}
 
 
 async def read_envelope(db: Database, event: int) -> tuple[bytes, str | None] | None:

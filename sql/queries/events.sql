@@ -1,10 +1,15 @@
 -- name: insert_events
--- Store events with their jobs and envelopes, all or none. Returns the new id of each event in the
--- order given, or null for a duplicate. Ids follow that order, while rows go in sorted by dedupe key,
--- so that two ingresses cannot deadlock. `IN … IS TRUE` makes each test a hash lookup, not a join.
+-- Store events with their jobs, envelopes and nonces, all or none. Returns, in the order given, each event's
+-- new id, null for a duplicate, or 0 where its nonce is bound to other content. Ids follow that order, while
+-- nonces and then events go in sorted by their keys, so that two ingresses cannot deadlock.
+-- `IN … IS TRUE` makes each test a hash lookup, not a join.
 -- The bodies come joined in $24 and are cut apart after the sort, so Postgres copies each only once.
 WITH numbered AS MATERIALIZED (
-    SELECT ARRAY(SELECT nextval('gateway.events_id_seq') FROM generate_subscripts($1::bigint[], 1)) AS ids
+    SELECT ARRAY(
+        SELECT CASE WHEN $26::bytea[] <> '{}' AND position IN (SELECT gateway.bind_nonces($26, $27, $28)) THEN 0
+                    ELSE nextval('gateway.events_id_seq') END
+        FROM generate_subscripts($1::bigint[], 1) AS position
+    ) AS ids
 ), inserted AS (
     INSERT INTO gateway.events (id, id_hash, dedupe_key, source, event_id, type, headers, query, body, checksum,
                                 dedupe_until, origin, envelope, place, parent, received_at)
@@ -18,7 +23,7 @@ WITH numbered AS MATERIALIZED (
                              $11::text[], $12::uuid[], $13::text[], $14::bigint[], $15::float8[], $25::int[])
                       AS new (id, id_hash, dedupe_key, source, event_id, type, headers, query, body_size, checksum,
                               dedupe_for, origin, envelope, place, parent, received_at, body_end)
-        ORDER BY id_hash, dedupe_key, id
+        WHERE id <> 0 ORDER BY id_hash, dedupe_key, id
     ) AS sorted
     ON CONFLICT (id_hash, dedupe_key) DO NOTHING
     RETURNING id, envelope
@@ -41,7 +46,8 @@ WITH numbered AS MATERIALIZED (
     WHERE (id IN (SELECT envelope FROM inserted)) IS TRUE
     ON CONFLICT DO NOTHING
 )
-SELECT ARRAY(SELECT CASE WHEN id IN (SELECT id FROM inserted) THEN id END FROM unnest(ids) AS id) FROM numbered;
+SELECT ARRAY(SELECT CASE WHEN id = 0 OR id IN (SELECT id FROM inserted) THEN id END FROM unnest(ids) AS id)
+FROM numbered;
 
 -- name: count_duplicates
 -- Count deliveries that met a stored event, and describe that event. This is a statement of its own
@@ -73,21 +79,8 @@ FROM found, LATERAL (
 ) AS jobs
 WHERE NOT expired;
 
--- name: bind_nonces
--- Bind each token to the first content seen with it. Returns the positions of those with other content.
--- With $4 it commits alone and need not wait for the disk, since the events' commit then flushes both.
-WITH new AS MATERIALIZED (
-    SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::float8[]) WITH ORDINALITY AS new (token, digest, keep_for, position)
-), bound AS (
-    INSERT INTO gateway.nonces AS earlier (token, digest, expires_at)
-    SELECT DISTINCT ON (token) token, digest, now() + make_interval(secs => keep_for) FROM new ORDER BY token, position
-    ON CONFLICT (token) DO UPDATE SET digest = earlier.digest
-    RETURNING token || digest
-)
-SELECT ARRAY(SELECT position FROM new WHERE (token || digest IN (TABLE bound)) IS NOT TRUE),
-       CASE WHEN $4 THEN set_config('synchronous_commit', 'off', true) END;
-
 -- name: read_envelope
-SELECT envelopes.body, events.place
-FROM gateway.events JOIN gateway.envelopes ON envelopes.id = events.envelope
-WHERE events.id = $1;
+-- The place '@' marks the only item of an array, whose envelope has no row.
+SELECT coalesce(envelopes.body, '['::bytea || events.body || ']'::bytea) AS body, place
+FROM gateway.events LEFT JOIN gateway.envelopes ON envelopes.id = events.envelope
+WHERE events.id = $1 AND (envelopes.id IS NOT NULL OR place = '@');

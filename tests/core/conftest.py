@@ -37,7 +37,8 @@ class Core:
 
     def parcels(self, *bodies):
         source = intake.Source("crm", self.config.sources["crm"], intake.Router(self.config))
-        requests = [source.sender.sign(json.dumps(body).encode()) for body in bodies]
+        encoded = [body if isinstance(body, bytes) else json.dumps(body).encode() for body in bodies]
+        requests = [source.sender.sign(body) for body in encoded]
         return [source.parcel(request, source.sender.read(request)) for request in requests]
 
     async def put(self, *bodies):

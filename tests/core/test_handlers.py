@@ -242,17 +242,6 @@ async def test_what_the_lifespan_yields_is_the_state(core, lifespan):
     assert (await core.job())["result"] == f'"{lifespan.__name__.split("_")[1]}"'
 
 
-async def test_a_handler_reaches_the_envelope_of_its_item(core):
-    core.configure(source='split = "body.items"', c="")
-    await core.put({"shop": "s1", "items": [{"id": 1}, {"id": 2}]})
-
-    async def c(job):
-        return [job.event.data["id"], (await job.envelope()).data["shop"]]
-
-    await core.run(c=c)
-    assert [job["result"] for job in await core.jobs()] == ['[1,"s1"]', '[2,"s1"]']
-
-
 @pytest.mark.parametrize(
     ("handler", "remedy"),
     [

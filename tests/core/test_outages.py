@@ -4,8 +4,6 @@ import asyncio
 
 import pytest
 
-from gateway.model import NewNonce
-from gateway.store import events
 from tests.support import until
 
 HANDLERS = "async def c(job): pass"
@@ -123,15 +121,6 @@ async def test_commits_are_durable_even_where_the_database_says_otherwise(core, 
     assert await site.fetchval("SHOW synchronous_commit") == "off"
     async with core.db.borrow() as connection:
         assert await connection.fetchval("SHOW synchronous_commit") == "on"
-
-
-async def test_binding_tokens_leaves_the_commit_of_events_durable(core):
-    core.configure(c="")
-    first, other = NewNonce(b"token", b"first", 60), NewNonce(b"token", b"other", 60)
-    for opened in (core.db.session, core.db.transaction):
-        async with opened() as session:
-            assert await events.reused_nonces(session, [first, other, first]) == {other}
-            assert await session.connection.fetchval("SHOW synchronous_commit") == "on"
 
 
 @pytest.mark.parametrize("role", ["serve", "work", "sweep"])

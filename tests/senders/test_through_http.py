@@ -50,7 +50,8 @@ async def test_every_vector_twice(tmp_path, database_url):
                 assert (vector["event_ids"], len(events)) == (None, 2)
                 events.pop()
             assert_events(vector, [row["event_id"] for row in events], [row["type"] for row in events])
-            assert events[0]["envelope"] or events[0]["body"] == request_of(vector).body
+            body = events[0]["body"]
+            assert events[0]["envelope"] or request_of(vector).body in (body, b"[%b]" % body)
         else:
             assert not events
             assert {answer.status_code for answer in answers[name]} == {401}
