@@ -1,7 +1,7 @@
 """One request's way from its first byte to its answer."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from time import monotonic
 
 import orjson
@@ -122,8 +122,11 @@ def _header_table(pairs: list[tuple[bytes, bytes]]) -> dict[str, str]:
 
 
 def _reply_headers(reply: Reply) -> list[tuple[bytes, bytes]]:
-    pairs: Iterable[tuple[str, str]] = [("content-type", reply.content_type), *dict(reply.headers).items()]
-    return [(name.encode(), value.encode("latin-1")) for name, value in pairs if value]
+    headers = [(b"content-type", reply.content_type.encode())] if reply.content_type else []
+    for name, value in reply.headers.items():
+        if value:
+            headers.append((name.encode(), value.encode("latin-1")))
+    return headers
 
 
 def _acknowledgement(parcel: Parcel, stored: list[Duplicate | None] | None) -> bytes:
