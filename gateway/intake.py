@@ -60,7 +60,8 @@ class Source:
         headers = orjson.dumps(public_headers).decode()
         query = payloads.dumps(public_query) if public_query else None
         # Many a batch is an array of one item. That needs no second copy, for its brackets can be put back.
-        bracketed = delivery.batch and request.body == b"[%b]" % delivery.items[0].scope.body
+        alone = delivery.batch and len(delivery.items) == 1
+        bracketed = alone and request.body == b"[%b]" % delivery.items[0].scope.body
         envelope = f"{next(self._envelope_ids):032x}" if delivery.batch and not bracketed else None
         rows, generated = [], 0
         size = len(request.body) if envelope else 0
@@ -91,7 +92,9 @@ class Source:
                     self._router.route(name, type, scope),
                 )
             )
-        nonce = delivery.nonce and NewNonce(_dedupe_key(name, delivery.nonce.token), *delivery.nonce[1:])
+        nonce = delivery.nonce and NewNonce(
+            _dedupe_key(name, delivery.nonce.token.hex()), *delivery.nonce[1:]
+        )
         whole = request.body if delivery.batch else None
         return Parcel(rows, size, whole, nonce, self._wants_result, generated)
 

@@ -76,7 +76,7 @@ class Item(NamedTuple):
 class Nonce(NamedTuple):
     """A signed token, which must never come with content of another digest."""
 
-    token: str
+    token: bytes
     digest: bytes
     keep_for: float
 

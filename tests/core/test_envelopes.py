@@ -40,6 +40,13 @@ async def test_an_array_of_one_item_is_stored_once_and_reads_back_whole(core, sp
     assert {row["body"] for row in await core.site.fetch("SELECT body FROM gateway.envelopes")} == set(twice)
 
 
+async def test_items_found_inside_an_arrays_only_item_share_its_envelope(core):
+    core.configure(source='split = "[body, body[].children[]][]"', c="")
+    body = b'[{"id":"parent","children":[{"id":"child"}]}]'
+    ready = (await core.put(body)).ready
+    assert [await events.read_envelope(core.db, event) for _, event in ready] == [(body, None)] * 2
+
+
 async def test_an_item_that_came_alone_is_a_duplicate_in_company(core):
     core.configure(source='split = "body"', c="")
     await core.put(b'[{"id":1}]')

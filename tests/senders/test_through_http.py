@@ -64,6 +64,9 @@ async def test_a_mailgun_token_serves_one_body(tmp_path, database_url):
         assert [answer.status_code for answer in answers] == [200, 401, 200]
         assert (answers[1].json()["error"], answers[2].json()["duplicate"]) == ("reused_token", True)
         assert [row["event_id"] for row in await ingress.events("mail")] == first["event_ids"]
+        # Stored tokens outlive an upgrade, so their formula never changes.
+        token = await ingress.site.fetchval("SELECT token FROM gateway.nonces")
+        assert token.hex() == "3f7560d6434978fe4f9b53a92e5f5398"
 
 
 async def test_of_two_bodies_that_race_with_one_mailgun_token_one_is_stored(serve):

@@ -23,7 +23,7 @@ class MailgunToken(Scheme):
         if not isinstance(proof, dict):
             raise missing("signature object in its JSON")
         signatures = _decoded(HEX, proof.get("signature"), proof.get("parent-signature"))
-        key = credentials.key_behind(_parts(self._signed_text(proof)), signatures)
+        key = credentials.key_behind(self._message(proof), signatures)
         if key is None:
             raise mismatch()
         credentials.check_time(proof.get("timestamp"), now)
@@ -31,7 +31,7 @@ class MailgunToken(Scheme):
 
     def nonce(self, request: Request, credentials: Credentials) -> Nonce:
         # The signed text is the nonce, so moving a character from the token to the time makes no new one.
-        token = self._signed_text(request.data["signature"])
+        token = hashlib.sha256(*self._message(request.data["signature"])).digest()
         # A token stays fresh for the tolerance on either side of its time.
         return Nonce(token, hashlib.sha256(request.body).digest(), 2 * (credentials.tolerance or 0))
 
@@ -39,11 +39,11 @@ class MailgunToken(Scheme):
         if not isinstance(request.data, dict):
             raise GatewayError("Mailgun's signature goes inside the body, which must be a JSON object.")
         proof = {"timestamp": str(int(now)), "token": secrets.token_hex(25)}
-        proof["signature"] = credentials.keys[0].sign(_parts(self._signed_text(proof))).hex()
+        proof["signature"] = credentials.keys[0].sign(self._message(proof)).hex()
         return request.with_data(request.data | {"signature": proof})
 
-    def _signed_text(self, proof: dict[str, Any]) -> str:
-        return _spelled(proof.get("timestamp")) + _spelled(proof.get("token"))
+    def _message(self, proof: dict[str, Any]) -> Parts:
+        return _joined("", proof.get("timestamp"), proof.get("token"))
 
 
 class AdyenItems(Scheme):
@@ -88,13 +88,13 @@ class AdyenItems(Scheme):
         return [dig(holder, "NotificationRequestItem") for holder in holders]
 
     def _message(self, item: dict[str, Any]) -> Parts:
-        fields = (
+        return _joined(
+            ":",
             *map(item.get, ("pspReference", "originalReference", "merchantAccountCode", "merchantReference")),
             dig(item, "amount", "value"),
             dig(item, "amount", "currency"),
             *map(item.get, ("eventCode", "success")),
         )
-        return _parts(":".join(map(_spelled, fields)))
 
 
 def _decoded(encoding: Encoding, *texts: object) -> list[bytes]:
@@ -108,8 +108,8 @@ def _decoded(encoding: Encoding, *texts: object) -> list[bytes]:
     return signatures
 
 
-def _parts(text: str) -> Parts:
-    return (text.encode("utf-8", "surrogatepass"),)
+def _joined(separator: str, *values: object) -> Parts:
+    return (separator.join(map(_spelled, values)).encode("utf-8", "surrogatepass"),)
 
 
 def _spelled(value: object) -> str:
