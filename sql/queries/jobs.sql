@@ -4,6 +4,7 @@
 -- ago, then jobs that nobody has undertaken to publish. Each job gets a lease of $3 seconds.
 -- Those in $9 are in $5 though no message brought them. Only a job that did come by message keeps its
 -- published_at, from which the sweeper learns how far the queue has been delivered.
+-- A claim dates from this statement. Under a limit, now() is from before the wait for the limit's turn.
 WITH consumer AS MATERIALIZED (
     SELECT EXISTS (SELECT FROM gateway.pauses WHERE consumer = $1) AS paused
 ), suspect AS (
@@ -29,8 +30,9 @@ WITH consumer AS MATERIALIZED (
     ) AS job
 ), claimed AS (
     UPDATE gateway.jobs
-    SET state = 'running', claim = claim + 1, worker = $2, limit_name = $4, claimed_at = now(),
-        started_at = coalesce(started_at, now()), lease_until = clock_timestamp() + make_interval(secs => $3),
+    SET state = 'running', claim = claim + 1, worker = $2, limit_name = $4, claimed_at = statement_timestamp(),
+        started_at = coalesce(started_at, statement_timestamp()),
+        lease_until = clock_timestamp() + make_interval(secs => $3),
         published_at = CASE WHEN event IN (TABLE delivered) AND event <> ALL ($9::bigint[]) THEN published_at END
     WHERE consumer = $1 AND event = ANY (ARRAY(TABLE delivered) || ARRAY(
         SELECT event FROM (TABLE suspect UNION ALL TABLE overdue UNION ALL TABLE unpublished) AS found
@@ -39,7 +41,8 @@ WITH consumer AS MATERIALIZED (
     RETURNING event, claim, run, attempts, lost_claims, started_at, due_at, order_key, version
 )
 SELECT claimed.event, $1 AS consumer, claim, run, attempts, lost_claims,
-       date_part('epoch', now() - started_at) AS age, date_part('epoch', now() - due_at) AS waited,
+       date_part('epoch', statement_timestamp() - started_at) AS age,
+       date_part('epoch', statement_timestamp() - due_at) AS waited,
        version IS NOT NULL AND EXISTS (
            SELECT FROM gateway.jobs AS newer
            WHERE newer.order_key = claimed.order_key AND newer.state = 'done' AND newer.version > claimed.version
