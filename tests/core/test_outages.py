@@ -9,20 +9,13 @@ from tests.support import until
 HANDLERS = "async def c(job): pass"
 
 
-async def gauge_is(process, dependency, value):
-    async def reached():
-        return (await process.metrics())("gateway_dependency_up", dependency=dependency) == value
-
-    await until(reached)
-
-
 @pytest.mark.parametrize("fault", ["cut", "blackhole", "read-only"])
 async def test_without_postgres_events_are_spilled_and_later_drained(core, site, proxy, fault):
     core.configure(c="", handlers=HANDLERS)
     link = proxy(site.database_url)
     site.env["GATEWAY_DATABASE_URL"] = link.url
     serve, *_ = await asyncio.gather(site.start("serve"), site.start("work"), site.start("sweep"))
-    await gauge_is(serve, "rabbitmq", 1)
+    await serve.until_on_broker()
     await site.send("crm", {"id": 1})
 
     async def set_read_only(value):
@@ -71,8 +64,8 @@ async def test_roles_start_with_both_away_refuse_with_503_and_recover(core, site
     await core.until("done")
 
     broker.restore()
-    await gauge_is(serve, "rabbitmq", 1)
-    await gauge_is(worker, "rabbitmq", 1)
+    await serve.until_on_broker()
+    await worker.until_on_broker()
     await site.send("crm", {"id": 2})
     await core.until("done", 2)
     assert [job["claim"] for job in await core.jobs()] == [1, 1]
@@ -89,12 +82,12 @@ async def test_jobs_run_while_the_broker_confirms_nothing(core, site, proxy):
     broker = proxy(site.amqp_url)
     site.env["GATEWAY_AMQP_URL"] = broker.url
     serve, _ = await asyncio.gather(site.start("serve"), site.start("work"))
-    await gauge_is(serve, "rabbitmq", 1)
+    await serve.until_on_broker()
     broker.blackhole()
     for n in range(5):
         assert (await site.send("crm", {"id": n})).json()["duplicate"] is False
     await core.until("done", 5)
-    await gauge_is(serve, "rabbitmq", 0)
+    await serve.until_on_broker(False)
     assert await serve.stop() == 0
 
 
@@ -102,7 +95,7 @@ async def test_an_ingress_killed_between_commit_and_publish_loses_nothing(core, 
     core.configure(c="", more='[sweeper]\ngrace = "1s"', handlers=HANDLERS)
     broker = proxy(site.amqp_url)
     serve = await site.start("serve", env={"GATEWAY_AMQP_URL": broker.url})
-    await gauge_is(serve, "rabbitmq", 1)
+    await serve.until_on_broker()
     broker.blackhole()
     await site.send("crm", {"id": 1})
     serve.kill()

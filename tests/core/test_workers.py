@@ -26,7 +26,8 @@ async def has_depth(site, depth):
 
 async def test_prefetch_bounds_each_worker_and_a_second_takes_its_share(core, site):
     core.configure(c="concurrency = 3", handlers=WAITS)
-    _, first = await asyncio.gather(site.start("serve"), site.start("work"))
+    serve, first = await asyncio.gather(site.start("serve"), site.start("work"))
+    await asyncio.gather(serve.until_on_broker(), first.until_on_broker())
     for n in range(10):
         assert (await site.send("crm", {"id": n})).json() == {
             "received": True,

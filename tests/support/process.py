@@ -71,6 +71,14 @@ class Process:
                 return (await client.get(f"{self.metrics_url}/readyz")).status_code == 200
         return False
 
+    async def until_on_broker(self, connected=True):
+        """A role is ready before it has reached RabbitMQ, since it can do without."""
+
+        async def reached():
+            return (await self.metrics())("gateway_dependency_up", dependency="rabbitmq") == connected
+
+        await until(reached)
+
     def signal(self, number):
         self._popen.send_signal(number)
 
