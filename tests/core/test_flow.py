@@ -9,7 +9,7 @@ import pytest
 
 from gateway import Fail
 from tests.support import until
-from tests.support.databases import connect
+from tests.support.databases import connect, until_blocking
 
 
 async def test_routing_by_type_and_condition(core):
@@ -145,11 +145,10 @@ async def test_a_rate_is_shared_by_workers_and_consumers_and_never_exceeded(core
 async def test_a_claim_that_waited_for_its_limit_dates_from_the_end_of_the_wait(core):
     core.configure(c='limit = "api"', more='[limits.api]\nrate = "20/s"')
     await core.put({"id": 1})
-    waiters = "SELECT count(*) FROM pg_locks WHERE NOT granted AND $1 = ANY(pg_blocking_pids(pid))"
     async with connect(core.site.database_url) as rival, rival.transaction():
         await rival.execute("INSERT INTO gateway.limits (name, tokens, filled_at) VALUES ('api', 5, now())")
         (await core.worker(c=lambda job: None)).start()
-        await until(lambda: rival.fetchval(waiters, rival.get_server_pid()))
+        await until_blocking(rival)
         freed_at = await rival.fetchval("SELECT clock_timestamp()")
     await core.until("done")
     job = await core.job()

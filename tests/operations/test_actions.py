@@ -10,8 +10,7 @@ from gateway.errors import Unavailable
 from gateway.store import jobs
 from gateway.views.selecting import BadRequest
 from tests.operations.desk import consumer
-from tests.support import until
-from tests.support.databases import connect
+from tests.support.databases import connect, until_blocking
 
 KEYED = consumer("fulfil", 'order_key = "body.key"')
 
@@ -194,9 +193,7 @@ async def test_a_replay_waits_for_pruning_and_then_finds_nothing(desk):
             "UPDATE gateway.events SET pruned = true, body = NULL; DELETE FROM gateway.jobs"
         )
         replay = asyncio.create_task(desk.perform(plan))
-        waits = "SELECT true FROM pg_stat_activity WHERE datname = current_database() "
-        waits += "AND wait_event_type = 'Lock'"
-        await until(lambda: desk.site.fetchval(waits))
+        await until_blocking(sweeper)
     assert (await replay).jobs == 0
     assert await desk.states() == {}
 

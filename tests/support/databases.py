@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 import asyncpg
 
+from tests.support.waiting import until
+
 
 @asynccontextmanager
 async def connect(url):
@@ -52,3 +54,9 @@ async def _template(server, server_url):
         await server.execute(f"ALTER DATABASE {draft} RENAME TO {name}")
     await server.execute("SELECT pg_advisory_unlock(hashtext($1))", name)
     return name
+
+
+async def until_blocking(connection):
+    """Returns once another session waits for a lock that this connection holds."""
+    waiters = "SELECT count(*) FROM pg_locks WHERE NOT granted AND $1 = ANY(pg_blocking_pids(pid))"
+    await until(lambda: connection.fetchval(waiters, connection.get_server_pid()))
